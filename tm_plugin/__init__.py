@@ -1,0 +1,1 @@
+"""The parts of tmfs that agents touch."""

@@ -1,0 +1,1 @@
+"""The DeepSeek Harness plugin, its launcher and its installer."""

@@ -1,0 +1,59 @@
+// What the orchestrator may ask of DSH: to keep sessions idle during a restore, and to fork one.
+import { TmfsError } from './link.js'
+
+export class Host {
+  #ctx
+  #sessions
+  #holds = new Map()
+  #serial = 0
+
+  constructor(ctx, sessions) {
+    this.#ctx = ctx
+    this.#sessions = sessions
+  }
+
+  async hold({ sessions }, link) {
+    const agents = this.#ctx.get('agents')
+    const { promise: released, resolve: release } = Promise.withResolvers()
+    const token = ++this.#serial
+    this.#holds.set(token, { release, link })
+    try {
+      for (const id of [...sessions, ...this.#sessions.subagentsOf(sessions)]) {
+        agents.get(id)?.runMaintenance(() => released)
+      }
+    } catch {
+      this.release({ token })
+      const message = 'This session, or one of its subagents, is still working. Wait for it or stop it, and try again.'
+      throw new TmfsError({ code: 'SESSION_BUSY', message })
+    }
+    await this.#sessions.settled()
+    return token
+  }
+
+  release({ token }) {
+    this.#holds.get(token)?.release()
+    this.#holds.delete(token)
+  }
+
+  disconnected(link) {
+    for (const [token, hold] of this.#holds) if (hold.link === link) this.release({ token })
+  }
+
+  /** A new session with the log of `session` up to `anchor`; with no anchor, an empty one set up as `like` is. */
+  async fork({ session, anchor, like }) {
+    const controller = this.#ctx.get('sessionController')
+    const agents = this.#ctx.get('agents')
+    const { sessionId } =
+      anchor === null
+        ? await controller.create(this.#placeOf(like))
+        : await controller.fork({ sessionId: session, atSeq: anchor })
+    agents.get(sessionId).inbox.clear() // or the undone prompt runs again
+    return sessionId
+  }
+
+  #placeOf(id) {
+    const { cwd, agentPreset } = this.#sessions.headerOf(id)
+    const workspace = this.#ctx.get('workspaceRegistry')?.list().find(({ sessionIds }) => sessionIds.includes(id))
+    return { ...(workspace ? { workspaceId: workspace.id } : { cwd }), ...(agentPreset && { agentPreset }) }
+  }
+}

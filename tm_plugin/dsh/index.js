@@ -1,0 +1,142 @@
+// tmfs inside DSH. It reports turns and tool calls, and forwards /tm-*; the orchestrator decides everything.
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { randomUUID } from 'node:crypto'
+import { writeFileSync } from 'node:fs'
+import { resolve } from 'node:path'
+
+import { runTmfs } from './link.js'
+import { Sessions } from './sessions.js'
+
+export const name = 'tmfs'
+
+// Every other tool gets a checkpoint, since one that tmfs has not heard of may write.
+const READ_ONLY = new Set([
+  'read', 'read_image', 'grep', 'glob', 'web_search', 'web_fetch', 'skill', 'todo_write', 'ask_user_question',
+  'job_list', 'job_output', 'get_goal', 'create_goal', 'update_goal', 'list_subagent_models', 'working_directory',
+])
+const OUTCOMES = { completed: 'success', aborted: 'aborted', interrupted: 'aborted' }
+const LONGEST_TEXT = 2000
+
+export async function apply(ctx, config) {
+  const { commands } = await runTmfs(config.tmfs, ['agent-commands'])
+  const sessions = new Sessions(ctx, config.tmfs)
+  const enclosingCall = new AsyncLocalStorage()
+  const stamps = new Map()
+  const callKey = (exec) => `${exec.agent?.id} ${exec.callId}`
+  const warn = (error) => console.error(`tmfs: ${error.message}`)
+
+  ctx.effect(() => () => sessions.close())
+
+  ctx.on('agent/created', ({ agent }) => {
+    if (agent.session.header.origin === 'subagent') sessions.of(agent).spawnedBy = enclosingCall.getStore()
+  })
+
+  ctx.on('agent/pre-step', async ({ agent, step, messages }, next) => {
+    if (step !== 1) return next()
+    const notices = await beginTurn(agent, messages).catch((error) => {
+      throw new Error(`tmfs could not take a checkpoint, so this turn did not run. ${error.message}`)
+    })
+    const decision = await next()
+    if (notices.length === 0 || !decision.messages) return decision
+    const content = [{ type: 'text', text: notices.join('\n\n') }]
+    const notice = { id: randomUUID(), role: 'user', content, source: { kind: name } }
+    return { ...decision, messages: [...decision.messages, notice] }
+  })
+
+  async function beginTurn(agent, messages) {
+    const state = sessions.of(agent)
+    const parent = await sessions.parentOf(state)
+    if (parent) {
+      state.turn = parent.turn
+      return []
+    }
+    await sessions.settled()
+    const typed = messages.filter(({ source }) => source?.kind === 'user')
+    const prompt = textOf((typed.length ? typed : messages).flatMap(({ content }) => content))
+    const { turn, notices } = await state.link.insist('begin_turn', { session: sessions.describe(agent), prompt })
+    Object.assign(state, { turn, open: true })
+    return notices
+  }
+
+  ctx.on('session/event', (session, { type, seq, data }) => {
+    const state = type === 'turn/end' ? sessions.find(session.id) : undefined
+    if (!state?.open) return
+    state.open = false
+    const outcome = OUTCOMES[data.reason?.kind] ?? 'failed'
+    const error = data.reason?.error?.message
+    sessions.closing(state.link.insist('end_turn', { turn: state.turn, outcome, anchor: seq, error }).catch(warn))
+  })
+
+  ctx.on('tools/execute', async (exec, next) => {
+    if (READ_ONLY.has(exec.name) || !exec.agent) return next()
+    const { link, turn, spawnedBy } = sessions.of(exec.agent)
+    const { command, code, file_path, path, description } = exec.arguments ?? {}
+    const target = file_path ?? path
+    const call = {
+      name: exec.callId,
+      tool: exec.name,
+      summary: String(target ?? command ?? code ?? description ?? '').slice(0, LONGEST_TEXT),
+      targets: typeof target === 'string' ? [resolve(sessions.cwdOf(exec.agent), target)] : [],
+      worker: exec.agent.id,
+      parent: exec.rootCallId && exec.rootCallId !== exec.callId ? exec.rootCallId : spawnedBy,
+    }
+    const stamp = await link.insist('begin_call', { turn, call }).catch((error) => {
+      throw new Error(`tmfs could not take a checkpoint, so this tool did not run. ${error.message}`)
+    })
+    stamps.set(callKey(exec), stamp)
+    let result
+    try {
+      result = await enclosingCall.run(exec.callId, next)
+      return result
+    } finally {
+      stamps.delete(callKey(exec))
+      await link.insist('end_call', { stamp, ...endingOf(result) }).catch(warn)
+    }
+  })
+
+  ctx.inject(['shellEnv'], (scope) => {
+    scope.shellEnv.register({
+      name,
+      variables: { DSH_TM_CALL: { description: 'Tells tmfs which tool call a process belongs to.' } },
+      resolve: (exec) => (stamps.has(callKey(exec)) ? { DSH_TM_CALL: stamps.get(callKey(exec)) } : {}),
+    })
+  })
+
+  ctx.inject(['commands'], (scope) => {
+    for (const command of commands) {
+      scope.commands.register({
+        name: `tm-${command.name}`,
+        description: command.summary,
+        ...(command.usage && { input: { hint: command.usage } }),
+        handler: async ({ agent, rawInput }) => {
+          try {
+            await sessions.settled()
+            const session = sessions.describe(agent)
+            const params = { name: command.name, line: rawInput, cwd: sessions.cwdOf(agent), session }
+            return { kind: 'success', text: (await sessions.of(agent).link.request('slash', params)).text }
+          } catch (error) {
+            return { kind: 'error', text: `${error.code ?? error.name}: ${error.message}` }
+          }
+        },
+      })
+    }
+  })
+
+  // DSH's agent loop is made to depend on this service, so no turn runs unless everything above is in place.
+  ctx.provide(name, {})
+  if (config.loadedFile) writeFileSync(config.loadedFile, '')
+}
+
+function textOf(blocks) {
+  return blocks.filter(({ type }) => type === 'text').map(({ text }) => text).join('\n').slice(0, LONGEST_TEXT)
+}
+
+function endingOf(result) {
+  if (!result) return { outcome: 'aborted' }
+  if (result.isError) return { outcome: 'failed', error: String(result.error?.message).slice(0, LONGEST_TEXT) }
+  const { exitCode, timedOut, stderr, jobId } = result.value ?? {}
+  if (!exitCode && !timedOut) return { outcome: 'success', background: jobId !== undefined }
+  // DSH does not count a failed shell command as an error.
+  const cause = timedOut ? 'timed out' : `exit status ${exitCode}`
+  return { outcome: 'failed', error: `${cause}: ${(stderr?.text ?? '').slice(-LONGEST_TEXT / 2)}`.replace(/: $/, '') }
+}

@@ -1,0 +1,23 @@
+"""The rows that make DSH load the plugin."""
+
+import os
+import sys
+from typing import Any
+
+ROW_ID = "tmfs"
+SERVICE = "tmfs"
+AGENT_LOOP = "agent-loop"
+ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "index.js")
+
+
+def dsh_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("DSH_HOME", "").strip() or "~/.dsh"))
+
+
+def rows(**config: object) -> list[dict[str, Any]]:
+    config["tmfs"] = [sys.executable, "-P", "-m", "tmfs"]
+    return [
+        {"insert": [{"id": ROW_ID, "name": ENTRY, "config": config}]},
+        # DSH only warns about a plugin that fails. This way it cannot run a turn without this one.
+        {"id": AGENT_LOOP, "inject": [SERVICE]},
+    ]

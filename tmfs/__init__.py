@@ -1,0 +1,3 @@
+"""Undo for coding agents."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from tmfs.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `tmfs` program. It imports nothing heavy, so that it starts fast."""

@@ -1,0 +1,50 @@
+"""Running a program in the foreground, as if it were this process."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+from tmfs.paths import printable
+from tmfs.system import files
+
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126
+
+
+class Child:
+    def __init__(
+        self, words: list[str], cwd: str, variables: dict[str, str], stdout: TextIO | None = None
+    ) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self._early: list[int] = []
+        for number in _FORWARDED:
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, lambda number, frame: self._forward(number))
+        environment = os.environ | variables | {"PWD": cwd}
+        try:
+            self.process = subprocess.Popen(words, cwd=cwd, env=environment, stdout=stdout, close_fds=False)
+        except OSError as error:
+            print(f"tmfs: cannot run {printable(words[0])}: {error.strerror}", file=sys.stderr)
+            self._failure = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+        else:
+            for early in self._early:
+                self.process.send_signal(early)
+
+    def _forward(self, number: int) -> None:
+        if self.process is None:
+            self._early.append(number)
+        elif number not in _FROM_KEYBOARD or not _in_foreground():  # the terminal has told the child itself
+            self.process.send_signal(number)
+
+    def wait(self) -> int:
+        return self.process.wait() if self.process else self._failure
+
+
+def _in_foreground() -> bool:
+    with suppress(OSError), files.opened("/dev/tty", os.O_RDONLY) as terminal:
+        return os.tcgetpgrp(terminal) == os.getpgrp()
+    return False

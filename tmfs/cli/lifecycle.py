@@ -1,0 +1,30 @@
+"""Local commands about tmfs itself."""
+
+import os
+import time
+
+from tmfs.cli.terminal import Answer, Terminal
+from tmfs.commands import parse, table
+from tmfs.system import processes
+
+_EXIT_SECONDS = 3
+
+
+def unmount(terminal: Terminal) -> Answer:
+    """Stop, and wait for the processes to be gone, unless one has to go on serving somebody."""
+    directory, _ = terminal.locate()
+    terminal.request = terminal.request._replace(directory=directory)
+    os.chdir("/")  # or this process would keep the mount alive
+    answer = terminal.command("stop")
+    stopping = [processes.identify(pid) for pid in answer.data.pop("stopping")]
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while any(map(processes.is_running, stopping)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return answer
+
+
+def agent_commands(terminal: Terminal) -> Answer:
+    commands = [
+        {"name": c.name, "summary": c.summary, "usage": parse.usage(c)} for c in table.agent_commands()
+    ]
+    return Answer({"commands": commands})

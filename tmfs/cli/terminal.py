@@ -1,0 +1,64 @@
+"""What a command that runs in the `tmfs` process is given."""
+
+import os
+import sys
+from typing import Any, NamedTuple, TextIO
+
+from tmfs import client
+from tmfs.commands.parse import Request
+from tmfs.commands.table import COMMANDS
+from tmfs.errors import TmfsError
+from tmfs.state import Location
+
+
+class Answer(NamedTuple):
+    data: dict[str, Any]
+    text: str = ""
+    # As `subprocess` gives it: negative for a signal.
+    status: int = 0
+
+
+class Terminal:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._progress_shown = False
+
+    @staticmethod
+    def has_color(stream: TextIO) -> bool:
+        return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+    def locate(self, *, create: bool = False) -> tuple[str, Location]:
+        directory = client.resolve_directory(self.request.directory)
+        return directory, client.find_workspace(directory, create=create)
+
+    def command(self, name: str, **arguments: object) -> Answer:
+        """Run a command in the orchestrator."""
+        try:
+            directory, location = self.locate(create=COMMANDS[name].creates)
+        except TmfsError as error:
+            if name != "status" or error.code != "NOT_A_WORKSPACE":
+                raise
+            return Answer(
+                {"mounted": False, "mode": "off", "pids": [], "socket": None, "dashboard": None}, str(error)
+            )
+        with client.Connection(location, self._show_progress) as connection:
+            try:
+                reply = connection.call(
+                    "command",
+                    name=name,
+                    arguments=arguments,
+                    cwd=directory,
+                    session=self.request.session,
+                    color=self.has_color(sys.stdout),
+                )
+            finally:
+                if self._progress_shown and sys.stderr.isatty():
+                    print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        return Answer(reply["data"], reply["text"])
+
+    def _show_progress(self, count: int) -> None:
+        if sys.stderr.isatty():
+            print(f"\rTaking a checkpoint: {count:,} files", end="", file=sys.stderr, flush=True)
+        elif not self._progress_shown:
+            print(f"Taking a checkpoint: {count:,} files so far", file=sys.stderr, flush=True)
+        self._progress_shown = True

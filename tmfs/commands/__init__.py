@@ -1,0 +1,1 @@
+"""The command table, and the handlers that the orchestrator runs."""

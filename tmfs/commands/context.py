@@ -1,0 +1,85 @@
+"""What a handler is given: the workspace, the caller's place in it, and a way to reach live agents."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from tmfs.errors import TmfsError
+from tmfs.ledger.turns import Session
+from tmfs.timeline.agents import storable
+from tmfs.timeline.workspace import Workspace
+
+
+class Host(Protocol):
+    """A running agent that holds a conversation."""
+
+    @property
+    def can_fork(self) -> bool: ...
+
+    def hold(self) -> AbstractContextManager[None]:
+        """Keep the conversation from starting a turn. Refuses if it is in one."""
+
+    def fork(self, session: str, anchor: int | None) -> str:
+        """Start a session with the log of `session` up to `anchor`, and return its id."""
+
+
+class Orchestrator(Protocol):
+    def host_of(self, timeline: str) -> Host | None: ...
+    def stop_when_answered(self) -> None: ...
+
+
+class Context(NamedTuple):
+    workspace: Workspace
+    orchestrator: Orchestrator
+    cwd: str
+    caller: int  # a pid
+    session_name: str | None = None
+    # "tmfs " or "/tm-": how this caller types a command.
+    prefix: str = "tmfs "
+
+    def path(self, given: str) -> bytes:
+        path = self.workspace.relative(os.path.expanduser(given), self.cwd) if "\0" not in given else None
+        if path is None:
+            raise TmfsError(
+                "PATH_OUTSIDE_WORKSPACE",
+                f"{given!r} is outside the workspace {self.workspace.path}.",
+                "Give a path inside it.",
+                [given],
+            )
+        return path
+
+    def session(self, *, changes_files: bool = False) -> Session | None:
+        """The session that was named, or else the one last active."""
+        sessions = self.workspace.turns.sessions()
+        if self.session_name is not None:
+            return self._named(sessions, storable(self.session_name.strip()))
+        turns = self.workspace.turns
+        sessions = [s for s in sessions if turns.has_turns(s.timeline)]
+        if changes_files:
+            running = {turn.timeline for turn in turns.running_turns()}
+            timelines = dict.fromkeys(session.timeline for session in sessions)
+            live = [t for t in timelines if t in running or self.orchestrator.host_of(t)]
+            if len(live) > 1:
+                names = ", ".join(turns.position(timeline).session for timeline in live)
+                raise TmfsError(
+                    "SESSION_AMBIGUOUS",
+                    f"Several sessions are live here: {names}.",
+                    "Choose one with --session.",
+                )
+        return next(iter(sessions), None)
+
+    def _named(self, sessions: list[Session], name: str) -> Session:
+        exact = [session for session in sessions if session.id == name]
+        found = exact or [
+            s
+            for s in sessions
+            if name and s.id.removeprefix("session-").startswith(name.removeprefix("session-"))
+        ]
+        if len({session.timeline for session in found}) != 1:
+            known = ", ".join(session.id for session in sessions[:5]) or "none yet"
+            raise TmfsError(
+                "SESSION_NOT_FOUND",
+                f"{name!r} names {'several sessions' if found else 'no session'} in this workspace.",
+                f"The latest are: {known}.",
+            )
+        return found[0]

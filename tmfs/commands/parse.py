@@ -1,0 +1,196 @@
+"""Words into a command and its arguments, the same for a terminal and for `/tm-*`."""
+
+import argparse
+from typing import Any, NamedTuple, NoReturn
+
+from tmfs import __version__
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table import COMMANDS
+from tmfs.errors import TmfsError
+
+_GLOBAL = (
+    Parameter("directory", "-C DIR", "act as if started in DIR"),
+    Parameter("session", "--session S", "the session to act on (default: the one last active)"),
+    Parameter("json", "--json", "print one JSON object", "switch"),
+)
+_LARGEST_COUNT = 10**9
+
+
+class Request(NamedTuple):
+    command: Command
+    arguments: dict[str, Any]
+    directory: str | None = None
+    session: str | None = None
+    json: bool = False
+
+
+class Help(Exception):
+    """The words asked for this text rather than for a command."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str) -> None:
+        # A fixed width spares the import that measures the terminal.
+        super().__init__(
+            prog,
+            add_help=False,
+            allow_abbrev=False,
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise TmfsError(
+            "BAD_REQUEST", f"{self.prog}: {message}.", f"Run `{self.prog} --help` for its arguments."
+        )
+
+    def take(self, parameters: tuple[Parameter, ...]) -> "_Parser":
+        groups: dict[str, Any] = {}
+        for parameter in parameters:
+            words = parameter.syntax.split()
+            flags = [word for word in words if word.startswith("-")]
+            options: dict[str, Any] = {"default": argparse.SUPPRESS if flags else None}
+            if parameter.kind == "switch":
+                options |= {"action": "store_const", "const": parameter.value}
+            else:
+                options |= {"type": _count if parameter.kind == "count" else str, "metavar": words[-1]}
+            if not flags:
+                self.add_argument(parameter.name, nargs=parameter.repeat, **options)
+                continue
+            if parameter.name not in groups:
+                groups[parameter.name] = self.add_mutually_exclusive_group()
+            groups[parameter.name].add_argument(*flags, dest=parameter.name, **options)
+        return self
+
+    def read(self, words: list[str]) -> dict[str, Any]:
+        parsed = self.parse_args(words) if "--" in words else self.parse_intermixed_args(words)
+        return {name: value for name, value in vars(parsed).items() if value is not None}
+
+
+def _count(text: str) -> int:
+    if not (text.strip().isdecimal() and len(text) < 20 and 0 < int(text) <= _LARGEST_COUNT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def _leading_options(words: list[str]) -> int:
+    """How many words come before the first that is neither an option nor a global option's value."""
+    index = 0
+    while index < len(words) and words[index].startswith("-") and words[index] != "--":
+        index += 2 if words[index] in ("-C", "--session") else 1
+    return index
+
+
+def parse_command_line(words: list[str]) -> Request:
+    split = _leading_options(words)
+    before, name, after = words[:split], next(iter(words[split:]), "help"), words[split + 1 :]
+    if "--version" in before:
+        raise Help(f"tmfs {__version__}")
+    if name == "help" or {"-h", "--help"} & set(before):
+        _Parser("tmfs").take(_GLOBAL).read([word for word in before if word not in ("-h", "--help")])
+        raise Help(command_help(find_command(after[0])) if after else overview())
+    command = find_command(name)
+    rest: dict[str, Any] = {}
+    if command.rest and after not in (["-h"], ["--help"]):
+        # DSH's flags are DSH's. Those of `run` end at `--`, or at the command.
+        own = _leading_options(after) if command.rest.startswith("--") else 0
+        rest["words"] = after[own + 1 :] if after[own : own + 1] == ["--"] else after[own:]
+        after = after[:own]
+    arguments = parse_arguments(command, before + after, f"tmfs {name}", _GLOBAL)
+    options = {p.name: arguments.pop(p.name) for p in _GLOBAL if p.name in arguments}
+    return Request(command, arguments | rest, **options)
+
+
+def parse_arguments(
+    command: Command, words: list[str], prog: str, more: tuple[Parameter, ...] = ()
+) -> dict[str, Any]:
+    if {"-h", "--help"} & set(words[: words.index("--")] if "--" in words else words):
+        raise Help(command_help(command, prog))
+    return _Parser(prog).take(command.parameters + more).read(words)
+
+
+def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
+    """Hold arguments that came as JSON to what parsing would have given."""
+
+    def fits(parameter: Parameter, value: object) -> bool:
+        if parameter.kind == "switch":
+            return value == parameter.value or (value is False and parameter.value is True)
+        if parameter.kind == "count":
+            return type(value) is int and 0 < value <= _LARGEST_COUNT
+        if parameter.repeat in ("*", "+"):
+            enough = isinstance(value, list) and len(value) >= (parameter.repeat == "+")
+            return enough and isinstance(value, list) and all(isinstance(item, str) for item in value)
+        return isinstance(value, str)
+
+    required = {
+        p.name for p in command.parameters if not p.syntax.startswith("-") and p.repeat in (None, "+")
+    }
+    for name in sorted(required | arguments.keys()):
+        if not any(p.name == name and fits(p, arguments.get(name)) for p in command.parameters):
+            raise TmfsError(
+                "BAD_REQUEST",
+                f"{command.name}: the argument {name!r} is missing, unknown or of the wrong type.",
+            )
+
+
+def find_command(name: str) -> Command:
+    if command := COMMANDS.get(name.removeprefix("/").removeprefix("tm-")):
+        return command
+    import difflib
+
+    close = difflib.get_close_matches(
+        name, [command.name for command in COMMANDS.values() if command.listed], 1
+    )
+    hint = f"Did you mean `tmfs {close[0]}`?" if close else "Run `tmfs --help` for the commands."
+    raise TmfsError("BAD_REQUEST", f"There is no command {name!r}.", hint)
+
+
+def usage(command: Command) -> str:
+    """The arguments, as they follow the command's name."""
+    shapes = {None: "{}", "?": "[{}]", "*": "[{}...]", "+": "{}..."}
+    words = [shapes[p.repeat].format(p.syntax) for p in command.parameters if not p.syntax.startswith("-")]
+    if len(words) < len(command.parameters):
+        words.append("[OPTIONS]")
+    return " ".join([*words, *filter(None, [command.rest])])
+
+
+def _columns(rows: list[tuple[str, str]]) -> list[str]:
+    width = max(len(left) for left, _ in rows)
+    return [f"  {left:{width}}  {right}" for left, right in rows]
+
+
+def _describe(parameters: tuple[Parameter, ...]) -> list[str]:
+    return _columns([(parameter.syntax.replace(" -", ", -"), parameter.help) for parameter in parameters])
+
+
+def command_help(command: Command, prog: str | None = None) -> str:
+    prog = prog or f"tmfs {command.name}"
+    lines = [f"{command.summary}. {command.details}".strip(), "", f"Usage: {prog} {usage(command)}".strip()]
+    if command.parameters:
+        lines += ["", *_describe(command.parameters)]
+    if prog.startswith("/"):
+        examples = [f"/tm-{example}" for example in command.examples if not example.startswith("-")]
+    else:
+        examples = [f"tmfs {example}" for example in command.examples]
+    return "\n".join([*lines, "", "Examples:", *(f"  {example}" for example in examples)])
+
+
+def overview() -> str:
+    commands = _columns([(command.name, command.summary) for command in COMMANDS.values() if command.listed])
+    examples = [
+        ("tmfs dsh", "work with DeepSeek Harness, and type /tm-undo there"),
+        ("tmfs run -- ./codemod.sh", "run anything else as a turn"),
+        ("tmfs blame src/app.py", "see who changed a file"),
+        ("tmfs undo", "take the last turn back"),
+        ("ls .tm/checkpoints/", "browse the past"),
+    ]
+    return "\n".join(
+        [
+            "Undo for coding agents.",
+            "",
+            "Usage: tmfs [-C DIR] [--session S] [--json] COMMAND",
+            *("", "Commands:", *commands),
+            *("", "Options:", *_describe(_GLOBAL)),
+            *("", "Examples:", *_columns(examples)),
+            *("", "Run `tmfs COMMAND --help` for more."),
+        ]
+    )

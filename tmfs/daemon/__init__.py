@@ -1,0 +1,1 @@
+"""The orchestrator process and its socket."""

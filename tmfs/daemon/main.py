@@ -1,0 +1,64 @@
+"""The orchestrator process: one for each project."""
+
+import json
+import logging
+import os
+import resource
+import socket
+import sqlite3
+import sys
+import time
+
+import trio
+
+from tmfs.daemon.orchestrator import Orchestrator
+from tmfs.errors import TmfsError, from_os_error
+from tmfs.state import State
+from tmfs.system import background, files
+
+log = logging.getLogger(__name__)
+
+_LOCK_WAIT_SECONDS = 120
+# Directories nest as deep as a path is long, and the scanner recurses with them.
+_RECURSION_LIMIT = 10_000
+
+
+def _become_the_orchestrator(state: State) -> bool:
+    """False if another one is serving. One that is starting or stopping is waited for."""
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while files.try_lock(state.lock) is None:
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(state.socket) == 0:
+                return False
+        if time.monotonic() > deadline:
+            raise TmfsError(
+                "WORKSPACE_BUSY", "Another orchestrator is running but not answering.", f"See {state.log}."
+            )
+        time.sleep(0.02)
+    return True
+
+
+def main() -> None:
+    arguments = json.loads(sys.argv[1])
+    state = State(arguments["state"])
+    os.umask(0o077)
+    background.log_to(state.log, "orchestrator")
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    try:
+        if _become_the_orchestrator(state):
+            trio.run(Orchestrator(state, arguments["root"]).serve)
+        else:
+            background.report_start()
+    except TmfsError as error:
+        background.report_start(error)
+    except OSError as error:
+        background.report_start(from_os_error(error))
+    except sqlite3.DatabaseError as error:
+        hint = f"Your files are intact. Check the free space; or move {state.directory} aside to start a new history."
+        background.report_start(TmfsError("STORE_DAMAGED", f"The ledger cannot be opened: {error}.", hint))
+
+
+if __name__ == "__main__":
+    main()

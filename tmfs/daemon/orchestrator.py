@@ -1,0 +1,133 @@
+"""Holding a project's workspaces open, and serving the socket for as long as there is a reason to."""
+
+import logging
+import os
+import signal
+from contextlib import suppress
+
+import trio
+
+from tmfs.commands.context import Host
+from tmfs.daemon.peer import Conversation, Peer
+from tmfs.errors import TmfsError
+from tmfs.restore import journal
+from tmfs.state import MAIN, State
+from tmfs.system import background, streams
+from tmfs.timeline import agents, mounting
+from tmfs.timeline.project import Project
+from tmfs.timeline.repositories import Repository
+from tmfs.timeline.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_FIRST_CLIENT_SECONDS = 10
+_LIVENESS_SECONDS = 1
+_SWEEP_DELAY_SECONDS = 2
+
+
+class Orchestrator:
+    def __init__(self, state: State, root: str | None) -> None:
+        self._state = state
+        self.project = Project(
+            state, in_git=lambda: root is not None and Repository.enclosing(root) is not None
+        )
+        self._workspaces = {MAIN: mounting.reopen(self.project, MAIN, root)}
+        self._peers: list[Peer] = []
+        self._stopping = False
+        self._done = trio.Event()
+        self._turn_began = trio.Event()
+        self._turn_ended = trio.Event()
+        self._to_sweep: set[Workspace] = set()
+        for workspace in self._workspaces.values():
+            try:
+                journal.recover_interrupted(workspace)
+            except (TmfsError, OSError) as error:
+                log.warning(
+                    "an interrupted restore is not finished yet: %s", error
+                )  # the next restore says so
+
+    def workspace(self, name: str) -> Workspace:
+        if name not in self._workspaces:
+            raise TmfsError(
+                "BRANCH_NOT_FOUND", f"There is no workspace named {name!r}.", "Run `tmfs status`."
+            )
+        return self._workspaces[name]
+
+    def host_of(self, timeline: str) -> Host | None:
+        peer = next((peer for peer in reversed(self._peers) if timeline in peer.timelines), None)
+        return Conversation(peer, timeline) if peer else None
+
+    def stop_when_answered(self) -> None:
+        self._stopping = True
+
+    def turn_began(self) -> None:
+        self._turn_began.set()
+
+    def turn_ended(self, workspace: Workspace) -> None:
+        self._to_sweep.add(workspace)
+        self._turn_ended.set()
+
+    async def serve(self) -> None:
+        listener = await streams.listen(self._state.socket)
+        log.info("serving %s", self._workspaces[MAIN].real_path)
+        background.report_start()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(trio.serve_listeners, self._serve_peer, [listener])
+            for task in (self._stop_on_signal, self._stop_if_unneeded, self._reap_turns, self._sweep):
+                nursery.start_soon(task)
+            await self._done.wait()
+            with suppress(FileNotFoundError):
+                os.unlink(self._state.socket)
+            nursery.cancel_scope.cancel()  # work that is under way in a thread is finished first
+        log.info("stopped")
+
+    async def _serve_peer(self, stream: trio.SocketStream) -> None:
+        if self._done.is_set():
+            return
+        peer = Peer(self, stream)
+        self._peers.append(peer)
+        try:
+            await peer.serve()
+        finally:
+            self._peers.remove(peer)
+            if self._stopping or (peer.has_asked and not self._is_needed()):
+                self._done.set()
+
+    def _is_needed(self) -> bool:
+        return bool(self._peers) or any(map(mounting.is_on, self._workspaces.values()))
+
+    async def _stop_if_unneeded(self) -> None:
+        await trio.sleep(_FIRST_CLIENT_SECONDS)
+        if not self._is_needed():
+            self._done.set()
+
+    async def _stop_on_signal(self) -> None:
+        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            await anext(signals)
+            self._done.set()
+
+    async def _reap_turns(self) -> None:
+        """While any turn runs, check that its agent is alive."""
+
+        def reap() -> bool:
+            try:
+                return sum(map(agents.close_abandoned, list(self._workspaces.values()))) > 0
+            except (TmfsError, OSError) as error:
+                log.warning("could not close an abandoned turn: %s", error)
+                return False
+
+        while True:
+            self._turn_began = trio.Event()
+            if await trio.to_thread.run_sync(reap):
+                await trio.sleep(_LIVENESS_SECONDS)
+            else:
+                await self._turn_began.wait()
+
+    async def _sweep(self) -> None:
+        while True:
+            await self._turn_ended.wait()
+            await trio.sleep(_SWEEP_DELAY_SECONDS)
+            self._turn_ended = trio.Event()
+            while self._to_sweep:
+                workspace = self._to_sweep.pop()
+                await trio.to_thread.run_sync(workspace.capturer.sweep, self._done.is_set)

@@ -1,0 +1,29 @@
+"""The one error family that reaches users."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class TmfsError(Exception):
+    """A refusal or failure with a stable code, its cause, and the next step."""
+
+    def __init__(self, code: str, cause: str, hint: str = "", paths: Iterable[str] = ()) -> None:
+        super().__init__(f"{cause}\n{hint}" if hint else cause)
+        self.code = code
+        self.paths = list(paths)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code, "message": str(self), "paths": self.paths}
+
+    @classmethod
+    def from_json(cls, error: dict[str, Any]) -> "TmfsError":
+        return cls(error["code"], error["message"], paths=error.get("paths", ()))
+
+
+def from_os_error(error: OSError) -> TmfsError:
+    where = f" ({error.filename!r})" if isinstance(error.filename, str | bytes) else ""
+    return TmfsError(
+        "IO_ERROR",
+        f"{error.strerror or error}{where}.",
+        "Check the free space and permissions of the workspace and the state directory, then try again.",
+    )

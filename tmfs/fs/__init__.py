@@ -1,0 +1,1 @@
+"""The file server: views with no FUSE in them, under one pyfuse3 adapter."""

@@ -1,0 +1,111 @@
+"""What a view reads from and writes to, addressed by path."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from tmfs.fs.nodes import LONG, ROOT_NUMBER, failure
+from tmfs.paths import join
+from tmfs.system import files, syscalls
+
+# Inode numbers: real ones as they are; from 2**62, those of another device and those of stored trees.
+_OTHER_DEVICE_NUMBERS = 1 << 62
+STORED_NUMBERS = 3 << 61
+
+
+class Backing(Protocol):
+    def lstat(self, path: bytes) -> os.stat_result | None: ...
+    def names(self, path: bytes) -> Iterable[bytes]: ...
+    def readlink(self, path: bytes) -> bytes: ...
+    def open(self, path: bytes, flags: int, mode: int = 0) -> int: ...
+    def number(self, status: os.stat_result) -> int: ...
+
+    def lifetime(self, path: bytes) -> float:
+        """For how many seconds what is at `path` may be cached."""
+
+
+class RealDirectory:
+    """A directory on disk, reached only through its descriptor, since a mount may cover its path."""
+
+    def __init__(self, root: int) -> None:
+        self.root = root
+        self._device = os.fstat(root).st_dev
+        self._foreign_numbers: dict[tuple[int, int], int] = {}
+
+    def lstat(self, path: bytes) -> os.stat_result | None:
+        return files.lstat_or_none(path, self.root)
+
+    def names(self, path: bytes) -> dict[bytes, bool]:
+        """Each name in a directory, and whether it is a directory."""
+        return files.list_directory(self.root, path)
+
+    def readlink(self, path: bytes) -> bytes:
+        return os.readlink(path, dir_fd=self.root)
+
+    def open(self, path: bytes, flags: int, mode: int = 0) -> int:
+        return os.open(path or b".", flags | os.O_NOFOLLOW, mode, dir_fd=self.root)
+
+    def number(self, status: os.stat_result) -> int:
+        if status.st_dev == self._device and status.st_ino != ROOT_NUMBER:
+            return status.st_ino
+        numbers = self._foreign_numbers
+        return numbers.setdefault((status.st_dev, status.st_ino), _OTHER_DEVICE_NUMBERS + len(numbers))
+
+    def lifetime(self, path: bytes) -> float:
+        return LONG
+
+    def make_writable(self, path: bytes, *, content: bool = True) -> bool:
+        """Get ready to change `path` in place. True if its open descriptors are now out of date."""
+        return False
+
+    def pin(self, path: bytes) -> int:
+        return self.open(path, os.O_PATH)
+
+    def is_on_disk(self, path: bytes) -> bool:
+        """Whether what is at `path` really lies there below `root`."""
+        return True
+
+    def create(self, path: bytes, flags: int, mode: int) -> int:
+        return self.open(path, flags | os.O_CREAT | os.O_EXCL, mode)
+
+    def mkdir(self, path: bytes, mode: int) -> None:
+        os.mkdir(path, mode, dir_fd=self.root)
+
+    def mknod(self, path: bytes, mode: int, device: int) -> None:
+        os.mknod(path, mode, device, dir_fd=self.root)
+
+    def symlink(self, path: bytes, target: bytes) -> None:
+        os.symlink(target, path, dir_fd=self.root)
+
+    def link(self, path: bytes, existing: bytes) -> None:
+        os.link(existing, path, src_dir_fd=self.root, dst_dir_fd=self.root, follow_symlinks=False)
+
+    def unlink(self, path: bytes) -> None:
+        os.unlink(path, dir_fd=self.root)
+
+    def rmdir(self, path: bytes) -> None:
+        os.rmdir(path, dir_fd=self.root)
+
+    def rename(self, source: bytes, target: bytes, flags: int) -> None:
+        if flags & ~(syscalls.RENAME_NOREPLACE | syscalls.RENAME_EXCHANGE):
+            raise failure(errno.EINVAL)
+        syscalls.rename(self.root, source, self.root, target, flags)
+
+    def walk(self, path: bytes, descend: "PathTest") -> Iterator[bytes]:
+        """Every path below a directory, parents first."""
+        pending = [path]
+        while pending:
+            directory = pending.pop()
+            try:
+                names = self.names(directory)
+            except OSError:
+                continue  # unreadable or gone: the next capture sees which
+            for name, is_directory in names.items():
+                yield (child := join(directory, name))
+                if is_directory and descend(child):
+                    pending.append(child)
+
+
+class PathTest(Protocol):
+    def __call__(self, path: bytes, /) -> bool: ...

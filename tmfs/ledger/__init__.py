@@ -1,0 +1,1 @@
+"""Facts: the SQLite database, and the spool that feeds it."""

@@ -1,0 +1,70 @@
+"""Numbered files of events, on their way from the file server to the database.
+
+The server appends to one segment and closes it at each barrier. The orchestrator commits closed
+segments with their number and then deletes them, so either process can die without losing or
+repeating an event.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+
+import msgspec
+
+from tmfs.ledger.events import Write, Writer
+from tmfs.system import files
+
+_LENGTH = struct.Struct("<I")
+_decoder: msgspec.msgpack.Decoder[Write | Writer] = msgspec.msgpack.Decoder(Write | Writer)
+
+
+class SpoolWriter:
+    def __init__(self, directory: str, first_segment: int) -> None:
+        self._directory = directory
+        self._segment = first_segment
+        self._descriptor: int | None = None
+        self._introduced: set[int] = set()
+        self._encode = msgspec.msgpack.Encoder().encode
+
+    def append(self, writer: Writer | None, writes: list[Write]) -> None:
+        """Unbuffered, so that a killed server has told all that it did."""
+        if self._descriptor is None:
+            path = f"{self._directory}/{self._segment}"
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        frames = [self._encode(write) for write in writes]
+        if writer and writer.number not in self._introduced:
+            self._introduced.add(writer.number)
+            frames.insert(0, self._encode(writer))
+        try:
+            files.write_chunks(self._descriptor, [b"".join([_LENGTH.pack(len(f)) + f for f in frames])])
+        except OSError:
+            self.close_segment()  # nothing may follow a torn frame
+            raise
+
+    def close_segment(self) -> int:
+        """Returns the number of the last closed segment."""
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+            self._introduced.clear()
+            self._segment += 1
+        return self._segment - 1
+
+
+def segments(directory: str) -> list[int]:
+    return sorted(map(int, os.listdir(directory)))
+
+
+def read_segment(directory: str, segment: int) -> Iterator[tuple[Writer | None, Write]]:
+    """The writes of a segment, up to a torn end if a crash left one."""
+    writers: dict[int | None, Writer] = {}
+    with open(f"{directory}/{segment}", "rb") as file:
+        while len(length := file.read(_LENGTH.size)) == _LENGTH.size:
+            try:
+                event = _decoder.decode(file.read(min(_LENGTH.unpack(length)[0], files.CHUNK)))
+            except msgspec.DecodeError:
+                return
+            if isinstance(event, Writer):
+                writers[event.number] = event
+            else:
+                yield writers.get(event.writer), event

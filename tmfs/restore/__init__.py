@@ -1,0 +1,1 @@
+"""Plans, drift, merges, the journal and applying."""

@@ -1,0 +1,176 @@
+"""What each restoring command sets out to do, before any file is looked at."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tmfs.errors import TmfsError
+from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.turns import Position, Turn
+from tmfs.ledger.writes import WriteRow
+from tmfs.restore.spans import Role
+from tmfs.timeline.workspace import Workspace
+
+
+class Aim(NamedTuple):
+    command: str
+    # For people, as in "undid <what>". It also tells one plan's aim from another's.
+    what: str
+    timeline: str | None
+    # The work to take out all lies after this checkpoint.
+    base: Checkpoint
+    role_of: Callable[[WriteRow], Role]
+    # Whether every path goes back to `base`, or only those that were written by what is taken.
+    whole: bool = False
+    paths: tuple[bytes, ...] = (b"",)
+    # Where the conversation goes, if it moves.
+    position: Position | None = None
+    # The result's parent in the history, if it is not the rescue.
+    parent: int | None = None
+    reverses: int | None = None
+    # Merge by default, and never give up the agent's later work to get past a conflict.
+    surgical: bool = False
+
+
+def _own_turns(workspace: Workspace, timeline: str | None) -> set[int]:
+    if timeline is None:
+        return set()
+    turns = workspace.turns
+    return {turn.id for turn in (*turns.of_timeline(timeline), *turns.lineage(turns.position(timeline).turn))}
+
+
+def _roles(own: set[int], taken: Callable[[WriteRow], bool]) -> Callable[[WriteRow], Role]:
+    def role_of(row: WriteRow) -> Role:
+        if taken(row):
+            return Role.TAKEN
+        return Role.OWN if row.restore is not None or row.turn in own else Role.DRIFT
+
+    return role_of
+
+
+def _lineage(workspace: Workspace, timeline: str | None) -> list[Turn]:
+    """The session's turns in this workspace, newest first."""
+    last = workspace.turns.position(timeline).turn if timeline else None
+    return list(itertools.takewhile(lambda t: t.workspace == workspace.name, workspace.turns.lineage(last)))
+
+
+def _name_turns(turns: list[Turn]) -> str:
+    return f"turn {turns[0].number}" if len(turns) == 1 else f"turns {turns[-1].number} to {turns[0].number}"
+
+
+def undo(workspace: Workspace, timeline: str | None, count: int) -> Aim:
+    lineage = _lineage(workspace, timeline)
+    if count > len(lineage):
+        raise TmfsError(
+            "UNDO_TARGET_NOT_FOUND",
+            f"This session has only {len(lineage)} turn(s) to undo."
+            if lineage
+            else "There is no turn to undo.",
+            "`tmfs list` shows the turns and checkpoints, and `tmfs rewind ID` goes to any of them.",
+        )
+    turns, first = lineage[:count], lineage[count - 1]
+    ids = {turn.id for turn in turns}
+    return Aim(
+        "undo",
+        _name_turns(turns),
+        timeline,
+        workspace.checkpoints.get(first.opening),
+        _roles(_own_turns(workspace, timeline), lambda row: row.turn in ids),
+        position=Position(first.parent, first.session, first.anchor),
+        parent=first.opening,
+    )
+
+
+def to_checkpoint(
+    workspace: Workspace,
+    timeline: str | None,
+    command: str,
+    target: Checkpoint,
+    paths: tuple[bytes, ...] = (),
+) -> Aim:
+    """`rewind`, `restore` and `restore-files`."""
+    own = _own_turns(workspace, timeline)
+    position = None
+    if command == "rewind" and timeline is not None:
+        # An inherited turn has its positions under the conversation that it came from.
+        turn = workspace.turns.turn(target.turn)
+        position = workspace.turns.position(turn.timeline if turn and turn.id in own else timeline, target.id)
+    return Aim(
+        command,
+        target.name,
+        timeline,
+        target,
+        _roles(own, lambda row: row.restore is not None or row.turn in own),
+        whole=True,
+        paths=paths or (b"",),
+        position=position,
+        parent=None if paths else target.id,
+    )
+
+
+def revert_turns(workspace: Workspace, timeline: str | None, number: int | None) -> Aim:
+    """One turn, or with no number all of them."""
+    turns = [turn for turn in _lineage(workspace, timeline) if number in (None, turn.number)]
+    if not turns:
+        cause = "This session has no turns." if number is None else f"This session has no turn {number}."
+        raise TmfsError("TURN_NOT_FOUND", cause, "`tmfs list` shows the turns.")
+    turns = turns if number is None else turns[:1]
+    ids = {turn.id for turn in turns}
+    return _revert(workspace, timeline, _name_turns(turns), turns[-1], lambda row: row.turn in ids)
+
+
+def revert_call(workspace: Workspace, timeline: str | None, name: str) -> Aim:
+    own = _own_turns(workspace, timeline)
+    call = max(workspace.turns.calls_named(name), key=lambda c: (c.turn in own, c.id), default=None)
+    turn = workspace.turns.turn(call.turn) if call else None
+    if call is None or turn is None:
+        raise TmfsError(
+            "CALL_NOT_FOUND",
+            f"There is no tool call {name!r}.",
+            "`tmfs tool-mutations` and `tmfs blame PATH` show the ids of calls.",
+        )
+    names, ids = {call.name}, {call.id}
+    for later in workspace.turns.calls_of(turn.id):  # with all that ran within it
+        if later.id > call.id and later.parent in names:
+            names.add(later.name)
+            ids.add(later.id)
+    what = f"the {call.tool} call {call.name} of turn {turn.number}"
+    return _revert(workspace, turn.timeline, what, turn, lambda row: row.turn is not None and row.call in ids)
+
+
+def _revert(
+    workspace: Workspace, timeline: str | None, what: str, first: Turn, taken: Callable[[WriteRow], bool]
+) -> Aim:
+    roles = _roles(_own_turns(workspace, timeline), taken)
+    return Aim("revert", what, timeline, workspace.checkpoints.get(first.opening), roles, surgical=True)
+
+
+def redo(workspace: Workspace, only_timeline: str | None) -> Aim:
+    """Take back the last restore that has not been taken back."""
+    rows = workspace.database.run(
+        """SELECT id, command, timeline, rescue, moved FROM restores
+        WHERE workspace = ?1 AND state = 'done' AND reverses IS NULL AND (?2 IS NULL OR timeline = ?2)
+        AND id NOT IN (SELECT reverses FROM restores WHERE reverses IS NOT NULL AND state = 'done')
+        ORDER BY id DESC LIMIT 1""",
+        workspace.name,
+        only_timeline,
+    ).fetchall()
+    if not rows:
+        raise TmfsError(
+            "NOTHING_TO_REDO",
+            "There is no restore to take back.",
+            "`tmfs list` shows the rescue checkpoints, and `tmfs rewind ID` returns to one.",
+        )
+    id, command, timeline, rescue, moved = rows[0]
+    # A conversation that has gone on since keeps its new turns, as the files do.
+    goes_back = moved and all(turn.opening < rescue for turn in _lineage(workspace, timeline)[:1])
+    return Aim(
+        "redo",
+        f"the {command} after c{rescue}",
+        timeline,
+        workspace.checkpoints.get(rescue),
+        _roles(set(), lambda row: row.restore == id),
+        position=workspace.turns.position(timeline, rescue) if goes_back else None,
+        parent=rescue,
+        reverses=id,
+    )

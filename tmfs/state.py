@@ -1,0 +1,96 @@
+"""Where a project's state lives, and how a directory finds it."""
+
+import os
+import zlib
+from typing import NamedTuple
+
+from tmfs.errors import TmfsError
+from tmfs.system import mounts
+
+MAIN = "main"
+_LONGEST_SOCKET_PATH = 100
+
+
+def state_home() -> str:
+    data = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return os.path.realpath(os.path.expanduser(os.environ.get("TMFS_STATE_DIR") or f"{data}/tmfs"))
+
+
+class State:
+    """The files of one project, which its forks share."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.project = os.path.basename(directory)
+        self.ledger = f"{directory}/ledger.sqlite"
+        self.store = f"{directory}/store"
+        self.quarantine = f"{directory}/quarantine"
+        self.scratch = f"{directory}/scratch"
+        self.log = f"{directory}/tmfs.log"
+        self.lock = f"{directory}/orchestrator.lock"
+
+    def exists(self) -> bool:
+        return os.path.isdir(self.directory)
+
+    def of_workspace(self, workspace: str) -> str:
+        # "+" is in no branch name, so two names never share a directory.
+        return f"{self.directory}/workspaces/{workspace.replace('/', '+')}"
+
+    def spool(self, workspace: str) -> str:
+        return f"{self.of_workspace(workspace)}/spool"
+
+    @property
+    def socket(self) -> str:
+        return _socket_path(f"{self.directory}/socket")
+
+    def server_socket(self, workspace: str) -> str:
+        return _socket_path(f"{self.of_workspace(workspace)}/socket")
+
+
+class Location(NamedTuple):
+    """A workspace as seen from some directory."""
+
+    state: State
+    workspace: str
+    root: str
+    mount: mounts.Mount | None
+
+
+def locate(directory: str) -> Location | None:
+    """The workspace that holds `directory` (a real path), if any."""
+    home = state_home()
+    by_path = {mount.path: mount for mount in mounts.tmfs_mounts()}
+    above = [directory]
+    while above[-1] != "/":
+        above.append(os.path.dirname(above[-1]))
+    if mount := next((by_path[path] for path in above if path in by_path), None):
+        return Location(State(f"{home}/{mount.project}"), mount.workspace, mount.path, mount)
+    for path in above:
+        if os.path.isdir(path) and (state := state_of(path)).exists():
+            return Location(state, MAIN, path, mounts.find(state.project, MAIN))
+    return None
+
+
+def state_of(root: str) -> State:
+    """A project is its directory's inode and birth time: a move keeps both, and a new directory neither."""
+    from tmfs.system import syscalls  # ctypes is slow to import, and a mounted workspace never needs it
+
+    born = syscalls.birth_time(root) or root
+    return State(f"{state_home()}/{os.stat(root).st_ino:x}-{zlib.crc32(os.fsencode(born)):08x}")
+
+
+def _socket_path(wanted: str) -> str:
+    if len(os.fsencode(wanted)) <= _LONGEST_SOCKET_PATH:
+        return wanted
+    import hashlib
+
+    directory = f"/tmp/tmfs-{os.getuid()}"
+    os.makedirs(directory, 0o700, exist_ok=True)
+    status = os.lstat(directory)
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise TmfsError(
+            "STATE_UNSAFE",
+            f"{directory} is not private to you, and the state directory's path is too long for a socket.",
+            "Set TMFS_STATE_DIR to a shorter path.",
+        )
+    return f"{directory}/{hashlib.sha256(os.fsencode(wanted)).hexdigest()[:32]}"

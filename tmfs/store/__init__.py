@@ -1,0 +1,1 @@
+"""Content: the two engines, trees over them, and the quarantine."""

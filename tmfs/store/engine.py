@@ -1,0 +1,194 @@
+"""What the engines share: immutable objects, one file each, named by their hash.
+
+An object is written to a scratch name, synced, and only then renamed into place, so one that has
+its name is whole. There is one writer at a time; readers may be in any thread or process.
+"""
+
+import abc
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Protocol
+
+from tmfs.errors import TmfsError
+from tmfs.store.entry import Listing
+from tmfs.system import files
+
+BLOB = b"blob"
+TREE = b"tree"
+
+_CACHED_LISTINGS = 2048
+
+
+class Hash(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+    def digest(self) -> bytes: ...
+
+
+class ContentChanged(Exception):
+    """A stream did not have the size that was announced for it."""
+
+
+def damaged(id: bytes, problem: str) -> TmfsError:
+    return TmfsError(
+        "STORE_DAMAGED",
+        f"The stored object {id.hex()} {problem}.",
+        "Run `tmfs fsck` to see which checkpoints it affects; the others are usable.",
+    )
+
+
+class Engine(abc.ABC):
+    name: str
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self._objects = f"{directory}/objects"
+        self._incoming = f"{directory}/incoming"
+        self._unsynced: dict[bytes, str] = {}
+        self._serial = itertools.count()
+        self._trusting = True
+        self.listing = functools.lru_cache(_CACHED_LISTINGS)(self._read_listing)
+
+    def prepare(self) -> None:
+        """Become the writer: create the store if need be, and drop what a crash left half written."""
+        os.makedirs(self._objects, exist_ok=True)
+        os.makedirs(self._incoming, exist_ok=True)
+        for name in os.listdir(self._incoming):
+            os.unlink(f"{self._incoming}/{name}")
+
+    @abc.abstractmethod
+    def put_listing(self, listing: Listing) -> bytes:
+        """Store one directory. Equal listings get equal ids."""
+
+    @abc.abstractmethod
+    def size(self, id: bytes) -> int: ...
+
+    def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes | None:
+        """Store the engine's own record of a checkpoint, if it has such a thing."""
+        return None
+
+    def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:  # noqa: B027
+        """Make flushed objects reachable for the engine's own tools."""
+
+    @abc.abstractmethod
+    def _read_listing(self, id: bytes) -> Listing: ...
+
+    @abc.abstractmethod
+    def _new_hash(self, type: bytes, size: int) -> Hash: ...
+
+    @abc.abstractmethod
+    def _encode(self, type: bytes, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]: ...
+
+    @abc.abstractmethod
+    def _decode(self, id: bytes, file: BinaryIO) -> Iterator[bytes]: ...
+
+    def hash(self, size: int, chunks: Iterable[bytes], type: bytes = BLOB) -> bytes:
+        digest = self._new_hash(type, size)
+        for chunk in chunks:
+            digest.update(chunk)
+        return digest.digest()
+
+    def put(self, content: bytes, type: bytes = BLOB) -> bytes:
+        id = self.hash(len(content), [content], type)
+        if not self._has(id):
+            self._unsynced[id] = self._write(self._encode(type, len(content), [content]))
+        return id
+
+    def put_stream(self, size: int, chunks: Iterable[bytes]) -> bytes:
+        """Store a file without holding it in memory."""
+        if size <= files.CHUNK:
+            content = b"".join(chunks)
+            if len(content) != size:
+                raise ContentChanged
+            return self.put(content)
+        digest = self._new_hash(BLOB, size)
+        written = self._write(self._encode(BLOB, size, _measured(chunks, size, digest)))
+        id = digest.digest()
+        if self._has(id):
+            os.unlink(written)
+        else:
+            self._unsynced[id] = written
+        return id
+
+    def distrust(self) -> None:
+        """Until the next flush, write every object anew, even if a file of its name is there."""
+        self._trusting = False
+
+    def flush(self) -> None:
+        """Make everything that was put durable."""
+        self._trusting = True
+        files.sync(list(self._unsynced.values()))
+        directories = set()
+        for id, written in list(self._unsynced.items()):
+            path = self._path(id)
+            directory = os.path.dirname(path)
+            if directory not in directories and not os.path.isdir(directory):
+                os.mkdir(directory)
+                directories.add(self._objects)
+            directories.add(directory)
+            os.replace(written, path)
+            del self._unsynced[id]
+        files.sync(directories)
+
+    def chunks(self, id: bytes) -> Iterator[bytes]:
+        """A file's content. Damage is raised by the end of the stream at the latest."""
+        digest = self._new_hash(BLOB, self.size(id))
+        for chunk in self._stored_chunks(id):
+            digest.update(chunk)
+            yield chunk
+        if digest.digest() != id:
+            raise damaged(id, "does not match its hash")
+
+    def read(self, id: bytes, type: bytes = BLOB) -> bytes:
+        content = b"".join(self._stored_chunks(id))
+        if self.hash(len(content), [content], type) != id:
+            raise damaged(id, "does not match its hash")
+        return content
+
+    def is_whole(self, id: bytes) -> bool:
+        try:
+            for _ in self.chunks(id):
+                pass
+        except TmfsError:
+            return False
+        return True
+
+    def _stored_chunks(self, id: bytes) -> Iterator[bytes]:
+        with self._open(id) as file:
+            yield from self._decode(id, file)
+
+    def _open(self, id: bytes) -> BinaryIO:
+        try:
+            return open(self._unsynced.get(id) or self._path(id), "rb", buffering=0)
+        except FileNotFoundError:
+            raise damaged(id, "is missing") from None
+
+    def _path(self, id: bytes) -> str:
+        name = id.hex()
+        return f"{self._objects}/{name[:2]}/{name[2:]}"
+
+    def _has(self, id: bytes) -> bool:
+        if id in self._unsynced:
+            return True
+        status = files.lstat_or_none(self._path(id)) if self._trusting else None
+        return bool(status and status.st_size)
+
+    def _write(self, chunks: Iterable[bytes]) -> str:
+        path = f"{self._incoming}/{next(self._serial)}"
+        with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+            try:
+                files.write_chunks(descriptor, chunks)
+            except BaseException:
+                os.unlink(path)
+                raise
+        return path
+
+
+def _measured(chunks: Iterable[bytes], size: int, digest: Hash) -> Iterator[bytes]:
+    for chunk in chunks:
+        size -= len(chunk)
+        digest.update(chunk)
+        yield chunk
+    if size:
+        raise ContentChanged

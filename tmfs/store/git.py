@@ -1,0 +1,175 @@
+"""The Git engine: a bare shadow repository that plain `git` can read.
+
+Git trees hold exactly the files. What they cannot say (permission bits, names that were left out)
+lives in a parallel *attributes* tree, present only above the directories that need it. A listing's
+id is its Git tree's id, followed by its attributes tree's if it has one.
+
+Objects are streamed here rather than by libgit2, which would load them whole and hold the GIL.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import msgspec
+import pygit2
+
+from tmfs.store.engine import TREE, Engine, Hash, damaged
+from tmfs.store.entry import LINK_MODE, Entry, Kind, Listing
+from tmfs.system import files
+
+log = logging.getLogger(__name__)
+
+REF_PREFIX = "refs/dsh-tm"
+
+_ID_BYTES = 20
+_TREE_ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+_FILE, _EXECUTABLE, _LINK, _DIRECTORY = b"100644", b"100755", b"120000", b"40000"
+_IMPLIED = {
+    _FILE: (Kind.FILE, 0o644),
+    _EXECUTABLE: (Kind.FILE, 0o755),
+    _LINK: (Kind.LINK, LINK_MODE),
+    _DIRECTORY: (Kind.DIRECTORY, 0o755),
+}
+# In an attributes tree: one blob of exceptions, and a subtree "_<name>" for each directory with its own.
+_EXCEPTIONS = b"exceptions"
+_exceptions_decoder = msgspec.msgpack.Decoder(list[tuple[bytes, Kind, int]])
+
+_Row = tuple[bytes, bytes, bytes]  # Git mode, name, id
+
+
+class GitEngine(Engine):
+    name = "git"
+
+    def prepare(self) -> None:
+        if not os.path.exists(f"{self.directory}/HEAD"):
+            pygit2.init_repository(self.directory, bare=True)
+        super().prepare()
+
+    @functools.cached_property
+    def _repository(self) -> pygit2.Repository:
+        return pygit2.Repository(self.directory)
+
+    @functools.cached_property
+    def _packs(self) -> pygit2.Odb:
+        return pygit2.Odb(self._objects)
+
+    def put_listing(self, listing: Listing) -> bytes:
+        rows: list[_Row] = []
+        attributes: list[_Row] = []
+        exceptions: list[tuple[bytes, Kind, int]] = []
+        for name, (kind, mode, id) in listing.items():
+            if kind is Kind.FILE:
+                git_mode = _EXECUTABLE if mode & 0o100 else _FILE
+            elif kind is Kind.LINK:
+                git_mode = _LINK
+            elif kind is Kind.DIRECTORY:
+                git_mode = _DIRECTORY
+                if len(id) > _ID_BYTES:
+                    attributes.append((_DIRECTORY, b"_" + name, id[_ID_BYTES:]))
+            else:
+                exceptions.append((name, kind, mode))
+                continue
+            rows.append((git_mode, name, id[:_ID_BYTES]))
+            if mode != _IMPLIED[git_mode][1]:
+                exceptions.append((name, kind, mode))
+        if exceptions:
+            attributes.append((_FILE, _EXCEPTIONS, self.put(msgspec.msgpack.encode(sorted(exceptions)))))
+        return self._put_tree(rows) + (self._put_tree(attributes) if attributes else b"")
+
+    def _read_listing(self, id: bytes) -> Listing:
+        rows = self._read_tree(id[:_ID_BYTES])
+        listing = {name: Entry(*_IMPLIED[git_mode], child) for git_mode, name, child in rows}
+        for _, name, child in self._read_tree(id[_ID_BYTES:]) if len(id) > _ID_BYTES else ():
+            if name != _EXCEPTIONS:
+                directory = listing[name[1:]]
+                listing[name[1:]] = directory._replace(id=directory.id + child)
+                continue
+            for exception, kind, mode in _exceptions_decoder.decode(self.read(child)):
+                listing[exception] = Entry(kind, mode, listing[exception].id if exception in listing else b"")
+        return listing
+
+    def _put_tree(self, rows: list[_Row]) -> bytes:
+        # Written raw, because libgit2's builder refuses names that a working directory may hold.
+        rows.sort(key=lambda row: row[1] + b"/" if row[0] is _DIRECTORY else row[1])
+        return self.put(b"".join([b"%s %s\0%s" % row for row in rows]), TREE)
+
+    def _read_tree(self, id: bytes) -> list[_Row]:
+        return _TREE_ROW.findall(self.read(id, TREE))
+
+    def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes:
+        author = f"tmfs <tmfs@localhost> {int(time)} +0000"
+        lines = [f"tree {tree[:_ID_BYTES].hex()}", *([f"parent {parent.hex()}"] if parent else [])]
+        lines += [f"author {author}", f"committer {author}", "", message, ""]
+        return self.put("\n".join(lines).encode(), b"commit")
+
+    def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:
+        self._point(name, commit or tree[:_ID_BYTES])
+        if attributes := tree[_ID_BYTES:]:
+            self._point(f"attributes/{attributes.hex()}", attributes)
+
+    def _point(self, name: str, id: bytes) -> None:
+        try:
+            self._repository.references.create(f"{REF_PREFIX}/{name}", pygit2.Oid(raw=id), force=True)
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            # The ledger names every checkpoint, so only plain `git` misses the ref.
+            log.warning("could not write the ref %s: %s", name, error)
+
+    def size(self, id: bytes) -> int:
+        if self._is_packed(id):
+            return int(self._packs.read_header(id.hex())[1])
+        with self._open(id) as file:
+            header = next(_inflate(id, file, 512), b"").partition(b"\0")[0]
+        if not (size := header.partition(b" ")[2]).isdigit():
+            raise damaged(id, "has no header")
+        return int(size)
+
+    def _stored_chunks(self, id: bytes) -> Iterator[bytes]:
+        if not self._is_packed(id):
+            return super()._stored_chunks(id)
+        try:
+            return iter([self._packs.read(id.hex())[1]])
+        except (pygit2.GitError, OSError, ValueError) as error:
+            raise damaged(id, f"cannot be read from its pack ({error})") from None
+
+    def _is_packed(self, id: bytes) -> bool:
+        return (
+            id not in self._unsynced and not os.path.exists(self._path(id)) and self._packs.exists(id.hex())
+        )
+
+    def _new_hash(self, type: bytes, size: int) -> Hash:
+        return hashlib.sha1(b"%s %d\0" % (type, size))
+
+    def _encode(self, type: bytes, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        compressor = zlib.compressobj(1)
+        pending = compressor.compress(b"%s %d\0" % (type, size))
+        for chunk in chunks:
+            pending += compressor.compress(chunk)
+            if len(pending) > files.CHUNK:
+                yield pending
+                pending = b""
+        yield pending + compressor.flush()
+
+    def _decode(self, id: bytes, file: BinaryIO) -> Iterator[bytes]:
+        chunks = _inflate(id, file, files.CHUNK)
+        yield next(chunks, b"").partition(b"\0")[2]
+        yield from chunks
+
+
+def _inflate(id: bytes, file: BinaryIO, step: int) -> Iterator[bytes]:
+    stream = zlib.decompressobj()
+    while not stream.eof:
+        compressed = stream.unconsumed_tail or file.read(min(step, 1 << 17))
+        try:
+            chunk = stream.decompress(compressed, step)
+        except zlib.error:
+            raise damaged(id, "is corrupt") from None
+        if chunk:
+            yield chunk
+        elif not compressed:
+            raise damaged(id, "is cut short")

@@ -1,0 +1,1 @@
+"""What tmfs needs from the operating system, with no knowledge of workspaces."""

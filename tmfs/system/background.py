@@ -1,0 +1,65 @@
+"""Starting tmfs's own long-lived processes, and their log."""
+
+import json
+import logging
+import logging.handlers
+import os
+import subprocess
+import sys
+import traceback
+from typing import Any
+
+from tmfs.errors import TmfsError
+from tmfs.system.stamps import OWN_STAMP, RUN_VARIABLE
+
+_LOG_BYTES = 4 << 20
+
+
+def start(module: str, arguments: dict[str, Any], log: str) -> "subprocess.Popen[bytes]":
+    """Run `module` detached from this terminal, and wait until it reports that it is ready."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "DSH_"))}
+    environment[RUN_VARIABLE] = OWN_STAMP
+    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-X", "utf8", "-m", module, json.dumps(arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd="/",
+            env=environment,
+            start_new_session=True,
+        )
+    assert process.stdout is not None
+    with process.stdout:
+        line = process.stdout.readline()
+    if line == b"null\n":
+        return process
+    process.wait()
+    if line:
+        raise TmfsError.from_json(json.loads(line))
+    raise TmfsError("START_FAILED", f"{module} stopped as it started.", f"The cause is at the end of {log}.")
+
+
+def report_start(error: TmfsError | None = None) -> None:
+    """Answer the `start` that is waiting for this process."""
+    try:
+        os.write(1, json.dumps(error and error.to_json()).encode() + b"\n")
+    except BrokenPipeError:
+        logging.getLogger(__name__).info("the starter did not wait")
+    os.dup2(2, 1)
+
+
+class _Formatter(logging.Formatter):
+    def formatException(self, info: Any) -> str:
+        # Without source lines: the source may lie under the very mount that this process serves.
+        frames = [f"  {frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(info[2])]
+        inner = [self.formatException((None, e, e.__traceback__)) for e in getattr(info[1], "exceptions", ())]
+        return "\n".join([*frames, repr(info[1]), *inner])
+
+
+def log_to(path: str, role: str) -> None:
+    if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES:
+        os.replace(path, path + ".old")
+    handler = logging.handlers.WatchedFileHandler(path, errors="backslashreplace")
+    handler.setFormatter(_Formatter(f"%(asctime)s %(levelname)s {role}[%(process)d] %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])

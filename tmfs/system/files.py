@@ -1,0 +1,104 @@
+"""Descriptor-relative access, durable writes, and locks."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from tmfs.system import syscalls
+
+CHUNK = 1 << 20
+DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# O_NONBLOCK: a FIFO that has taken a file's place must not hang the reader.
+READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+# What a path gives when it, or a directory above it, is not there as a real directory.
+MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+# Past this many files, one syncfs is cheaper than an fsync of each.
+_MOST_SINGLE_SYNCS = 128
+
+
+@contextmanager
+def opened(path: str | bytes, flags: int, dir_fd: int | None = None, mode: int = 0o600) -> Iterator[int]:
+    descriptor = os.open(path, flags, mode, dir_fd=dir_fd)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def directory_at(root: int, path: bytes) -> Iterator[int]:
+    """Open a directory below `root` one name at a time, so that no symlink is followed."""
+    descriptor = os.dup(root)
+    try:
+        for name in path.split(b"/") if path else ():
+            below = os.open(name, DIRECTORY, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = below
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def lstat_or_none(path: str | bytes, dir_fd: int | None = None) -> os.stat_result | None:
+    try:
+        return os.lstat(path or b".", dir_fd=dir_fd)
+    except OSError as error:
+        if error.errno in MISSING:
+            return None
+        raise
+
+
+def list_directory(root: int, path: bytes = b"") -> dict[bytes, bool]:
+    """Each name in a directory, and whether it is a real directory."""
+    # A descriptor of its own, because copies of one descriptor share their position.
+    with opened(path or b".", DIRECTORY, root) as descriptor, os.scandir(descriptor) as entries:
+        return {os.fsencode(entry.name): entry.is_dir(follow_symlinks=False) for entry in entries}
+
+
+def read_chunks(descriptor: int, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of a file; fewer if it is shorter."""
+    offset = 0
+    while offset < size and (chunk := os.pread(descriptor, min(CHUNK, size - offset), offset)):
+        offset += len(chunk)
+        yield chunk
+
+
+def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> None:
+    for chunk in chunks:
+        while chunk:
+            chunk = chunk[os.write(descriptor, chunk) :]
+
+
+def sync(paths: Collection[str] | Collection[bytes], dir_fd: int | None = None) -> None:
+    """Make files or directories of one file system durable."""
+    together = len(paths) > _MOST_SINGLE_SYNCS and syscalls.can_sync_file_system()
+    for path in paths:
+        with opened(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd) as descriptor:
+            if together:
+                syscalls.sync_file_system(descriptor)
+                return
+            os.fsync(descriptor)
+
+
+def save(path: str, content: bytes, mode: int = 0o600) -> None:
+    """Replace a file atomically and durably."""
+    temporary = f"{path}.{os.getpid()}.new"
+    with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode=mode) as descriptor:
+        write_chunks(descriptor, [content])
+        os.fsync(descriptor)
+    os.replace(temporary, path)
+    sync([os.path.dirname(path)])
+
+
+def try_lock(path: str) -> int | None:
+    """Take a lock that dies with this process. Returns its descriptor, or None if it is held."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor

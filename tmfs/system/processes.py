@@ -1,0 +1,106 @@
+"""What /proc says about other processes. Without /proc, each question has an empty answer."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tmfs.system import files
+
+_LONGEST_COMMAND = 500
+
+
+class Process(NamedTuple):
+    """A pid with its start time in clock ticks since boot, which tells it from a later reuse."""
+
+    pid: int
+    started: int
+
+
+class OpenFile(NamedTuple):
+    pid: int
+    path: str
+    writable: bool
+    locked: bool
+
+
+def read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/<pid>/stat after the name: state is [0], parent [1], start time [19]."""
+    return read(pid, "stat").rpartition(b") ")[2].split()
+
+
+def identify(pid: int) -> Process:
+    fields = stat_fields(pid)
+    return Process(pid, int(fields[19]) if fields else 0)
+
+
+def is_running(process: Process) -> bool:
+    if fields := stat_fields(process.pid):
+        return fields[0] != b"Z" and int(fields[19]) == process.started
+    try:
+        os.kill(process.pid, 0)
+    except OSError:
+        return False
+    return not process.started
+
+
+def ticks_since_boot() -> int:
+    clock = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+    return int(time.clock_gettime(clock) * os.sysconf("SC_CLK_TCK"))
+
+
+def command_line(pid: int) -> str:
+    words = read(pid, "cmdline").rstrip(b"\0").replace(b"\0", b" ") or read(pid, "comm").strip()
+    return words[:_LONGEST_COMMAND].decode(errors="replace")
+
+
+def describe(pid: int) -> str:
+    return f"{read(pid, 'comm').strip().decode(errors='replace')} (pid {pid})"
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []
+
+
+def working_in(directory: str) -> list[int]:
+    """The processes whose working directory is at or below `directory`."""
+    found = []
+    for pid in all_pids():
+        with suppress(OSError):
+            if (os.readlink(f"/proc/{pid}/cwd") + "/").startswith(directory + "/"):
+                found.append(pid)
+    return found
+
+
+def any_working_on(device: int) -> bool:
+    for pid in all_pids():
+        with suppress(OSError):
+            status = files.lstat_or_none(f"/proc/{pid}/cwd/.")
+            if status and status.st_dev == device:
+                return True
+    return False
+
+
+def open_files(*directories: str) -> Iterator[OpenFile]:
+    """What other processes hold open below any of `directories`, with paths relative to it."""
+    for pid in all_pids():
+        if pid == os.getpid():
+            continue
+        with suppress(OSError):
+            for descriptor in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    path = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+                    inside = next((d for d in directories if path.startswith(d + "/")), None)
+                    if inside and (info := read(pid, f"fdinfo/{descriptor}")):
+                        flags = int(info.partition(b"flags:")[2].split()[0], 8)
+                        writable = flags & os.O_ACCMODE != os.O_RDONLY
+                        yield OpenFile(pid, path[len(inside) + 1 :], writable, b"\nlock:" in info)

@@ -1,0 +1,50 @@
+"""System calls that the standard library lacks."""
+
+import ctypes
+import errno
+import os
+import struct
+
+RENAME_NOREPLACE = 1
+RENAME_EXCHANGE = 2
+
+_AT_FDCWD = -100
+_STATX_BTIME = 0x800
+_STATX_BTIME_OFFSET = 80
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(name: str, *arguments: object) -> None:
+    if not hasattr(_libc, name):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    if getattr(_libc, name)(*arguments) != 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def rename(source_dir: int, source: bytes, target_dir: int, target: bytes, flags: int = 0) -> None:
+    if flags:
+        _call("renameat2", source_dir, source, target_dir, target, flags)
+    else:
+        os.rename(source, target, src_dir_fd=source_dir, dst_dir_fd=target_dir)
+
+
+def can_sync_file_system() -> bool:
+    return hasattr(_libc, "syncfs")
+
+
+def sync_file_system(descriptor: int) -> None:
+    _call("syncfs", descriptor)
+
+
+def birth_time(path: str) -> str | None:
+    """When the inode was made, where the file system records it."""
+    if not hasattr(_libc, "statx"):
+        born = getattr(os.stat(path), "st_birthtime", None)
+        return None if born is None else str(born)
+    buffer = ctypes.create_string_buffer(256)
+    _call("statx", _AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, buffer)
+    if not struct.unpack_from("I", buffer)[0] & _STATX_BTIME:
+        return None
+    return "{}.{}".format(*struct.unpack_from("qI", buffer, _STATX_BTIME_OFFSET))

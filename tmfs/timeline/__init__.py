@@ -1,0 +1,1 @@
+"""Capture, checkpoints, turns and attribution."""
