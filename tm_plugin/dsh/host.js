@@ -47,7 +47,9 @@ export class Host {
       anchor === null
         ? await controller.create(this.#placeOf(like))
         : await controller.fork({ sessionId: session, atSeq: anchor })
-    agents.get(sessionId).inbox.clear() // or the undone prompt runs again
+    const child = agents.get(sessionId)
+    child.inbox.clear() // or the undone prompt runs again
+    this.#sessions.of(child)
     return sessionId
   }
 

@@ -3,7 +3,8 @@
 import logging
 import os
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -34,6 +35,7 @@ class Orchestrator:
         self._workspaces = {MAIN: mounting.reopen(self.project, MAIN, root)}
         self._peers: list[Peer] = []
         self._stopping = False
+        self._answering = 0
         self._done = trio.Event()
         self._turn_began = trio.Event()
         self._turn_ended = trio.Event()
@@ -59,6 +61,21 @@ class Orchestrator:
 
     def stop_when_answered(self) -> None:
         self._stopping = True
+        self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._state.socket)
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        self._answering += 1
+        try:
+            yield
+        finally:
+            self._answering -= 1
+            if self._stopping and not self._answering:
+                self._done.set()
 
     def turn_began(self) -> None:
         self._turn_began.set()
@@ -76,13 +93,12 @@ class Orchestrator:
             for task in (self._stop_on_signal, self._stop_if_unneeded, self._reap_turns, self._sweep):
                 nursery.start_soon(task)
             await self._done.wait()
-            with suppress(FileNotFoundError):
-                os.unlink(self._state.socket)
+            self._stop_listening()
             nursery.cancel_scope.cancel()  # work that is under way in a thread is finished first
         log.info("stopped")
 
     async def _serve_peer(self, stream: trio.SocketStream) -> None:
-        if self._done.is_set():
+        if self._stopping or self._done.is_set():
             return
         peer = Peer(self, stream)
         self._peers.append(peer)
@@ -90,7 +106,7 @@ class Orchestrator:
             await peer.serve()
         finally:
             self._peers.remove(peer)
-            if self._stopping or (peer.has_asked and not self._is_needed()):
+            if peer.has_asked and not self._is_needed():
                 self._done.set()
 
     def _is_needed(self) -> bool:

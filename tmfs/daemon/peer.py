@@ -79,8 +79,9 @@ class Peer:
         await self._send({"id": id, "error": TmfsError("BAD_REQUEST", cause).to_json()})
 
     async def _answer(self, request: dict[str, Any]) -> None:
-        reply = await trio.to_thread.run_sync(self._run, request)
-        await self._send({"id": request.get("id"), **reply})
+        with self._orchestrator.answering():
+            reply = await trio.to_thread.run_sync(self._run, request)
+            await self._send({"id": request.get("id"), **reply})
 
     def _run(self, request: dict[str, Any]) -> dict[str, Any]:
         project = self._orchestrator.project

@@ -141,7 +141,8 @@ class _Planner:
                 )
                 plan.not_kept[top] = PRESERVED.data.decode()
             return
-        if first.was is Was.ABSENT and not (plan.options.delete_new_ignored or aim.reverses):
+        # New ignored files stay. One that a restore brought back is not new.
+        if first.was is Was.ABSENT and not plan.options.delete_new_ignored and rows[0].restore is None:
             return
         goal = self._past.before(rows[0])
         if isinstance(goal, Unknown):

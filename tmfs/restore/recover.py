@@ -64,7 +64,7 @@ def _recover_path(plan: Plan, newest_first: list[WriteRow]) -> None:
 
 def _recover_directory(plan: Plan, newest_first: list[WriteRow]) -> None:
     by_path: dict[bytes, list[WriteRow]] = {}
-    for row in _last_act(newest_first):
+    for row in _last_act(os.fsencode(plan.aim.what), newest_first):
         by_path.setdefault(row.path, []).append(row)
     for path, rows in by_path.items():
         if not in_git_directory(path):
@@ -75,16 +75,19 @@ def _recover_directory(plan: Plan, newest_first: list[WriteRow]) -> None:
         if live is None:
             plan.want(path, version)
         elif isinstance(live, Entry) and live.has_content and live != version:
-            plan.conflicts[path] = Conflict(IN_THE_WAY, "part of a newer repository")
+            plan.conflicts[path] = Conflict(
+                IN_THE_WAY, "part of a newer repository; rename its .git to .git.new"
+            )
 
 
-def _last_act(newest_first: list[WriteRow]) -> Iterator[WriteRow]:
+def _last_act(directory: bytes, newest_first: list[WriteRow]) -> Iterator[WriteRow]:
     """The rows of the last deletion, or failing that the last change, below a directory."""
     removals = [row for row in newest_first if _removes(row) and not _is_git_at_work(row)]
     last = next(iter(removals or newest_first), None)
     if last is None:
         return
     if in_git_directory(last.path):
+        last = next((row for row in removals if (row.path, row.op) == (directory, "rmdir")), last)
         yield from (row for row in removals if (row.writer, row.restore) == (last.writer, last.restore))
         return
     previous = last

@@ -39,14 +39,24 @@ def surviving_spans(
         groups[-1].append(row)
     versions = [start, *(past.before(group[0]) for group in groups[1:]), past.live(rows[0].path)]
 
-    spans: list[Span] = []
-    for group, before, after in zip(groups, versions, versions[1:], strict=False):
-        spans.append(Span(role_of(group[0]), before, after, group))
-        if group[0].restore is not None:
-            back_to = next((index for index, span in enumerate(spans) if _same(span.before, after)), None)
-            if back_to is not None:
-                del spans[back_to:]
-    return _coalesced(spans)
+    spans = [Span(role_of(g[0]), b, a, g) for g, b, a in zip(groups, versions, versions[1:], strict=False)]
+
+    # A restore that returns to an earlier version makes no change of its own: that version is still
+    # the work of whoever made it. So each version is known by the index of the span that did.
+    made_by: dict[Version, int | None] = {start: None}
+    previous: list[int | None] = []
+    last_index = None
+    for index, span in enumerate(spans):
+        previous.append(last_index)
+        if span.rows[0].restore is not None and span.after in made_by and not isinstance(span.after, Unknown):
+            last_index = made_by[span.after]
+        else:
+            last_index = made_by[span.after] = index
+    chain = []
+    while last_index is not None:
+        chain.append(spans[last_index])
+        last_index = previous[last_index]
+    return _coalesced(chain[::-1])
 
 
 def _coalesced(spans: list[Span]) -> list[Span]:

@@ -65,7 +65,7 @@ class Engine(abc.ABC):
     def size(self, id: bytes) -> int: ...
 
     def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes | None:
-        """Store the engine's own record of a checkpoint, if it has such a thing."""
+        """Store the engine's own record of a checkpoint, if it has such a thing. It may be the parent's."""
         return None
 
     def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:  # noqa: B027

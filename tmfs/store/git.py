@@ -19,6 +19,7 @@ from typing import BinaryIO
 import msgspec
 import pygit2
 
+from tmfs.errors import TmfsError
 from tmfs.store.engine import TREE, Engine, Hash, damaged
 from tmfs.store.entry import LINK_MODE, Entry, Kind, Listing
 from tmfs.system import files
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 REF_PREFIX = "refs/dsh-tm"
 
+_COMMIT = b"commit"
 _ID_BYTES = 20
 _TREE_ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _FILE, _EXECUTABLE, _LINK, _DIRECTORY = b"100644", b"100755", b"120000", b"40000"
@@ -103,10 +105,15 @@ class GitEngine(Engine):
         return _TREE_ROW.findall(self.read(id, TREE))
 
     def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes:
+        try:
+            if parent and self.read(parent, _COMMIT).startswith(b"tree " + tree[:_ID_BYTES].hex().encode()):
+                return parent
+        except TmfsError:
+            parent = None  # damage to an old checkpoint must not stop new ones
         author = f"tmfs <tmfs@localhost> {int(time)} +0000"
         lines = [f"tree {tree[:_ID_BYTES].hex()}", *([f"parent {parent.hex()}"] if parent else [])]
         lines += [f"author {author}", f"committer {author}", "", message, ""]
-        return self.put("\n".join(lines).encode(), b"commit")
+        return self.put("\n".join(lines).encode(), _COMMIT)
 
     def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:
         self._point(name, commit or tree[:_ID_BYTES])

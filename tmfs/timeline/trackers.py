@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -61,9 +60,8 @@ class WatchTracker(Tracker):
 
     @classmethod
     def or_scan(cls, root: int) -> Tracker:
-        with suppress(OSError):
-            if sys.platform == "linux":
-                return cls(root)
+        with suppress(OSError, ImportError):
+            return cls(root)
         return Tracker()
 
     def barrier(self, agents: list[int]) -> Barrier:

@@ -161,13 +161,8 @@ class Workspace:
             row = self.record.read()
             previous = self.checkpoints.find(row.cursor)
             id, now = self.checkpoints.next_id(), time.time()
-            if previous and previous.tree == snapshot.tree:
-                commit, changed = previous.git_commit, 0
-            else:
-                commit = self.engine.commit(
-                    snapshot.tree, previous.git_commit if previous else None, f"{name_of(id)} {kind}", now
-                )
-                changed = self.count_changes(previous, snapshot.tree)
+            parent_commit = previous.git_commit if previous else None
+            commit = self.engine.commit(snapshot.tree, parent_commit, f"{name_of(id)} {kind}", now)
             self.engine.flush()
             checkpoint = Checkpoint(
                 id,
@@ -180,7 +175,7 @@ class Workspace:
                 commit,
                 msgspec.msgpack.encode(snapshot.repositories),
                 snapshot.position,
-                changed,
+                self.count_changes(previous, snapshot.tree),
                 msgspec.msgpack.encode(snapshot.incomplete),
                 label,
                 turn,

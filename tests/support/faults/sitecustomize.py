@@ -1,0 +1,55 @@
+"""Put on the orchestrator's PYTHONPATH, this injects one fault at the Nth step of a restore.
+
+The file named by TMFS_TEST_FAULT holds JSON: {"step": N, "run": shell command}. A step is any call of
+one of the functions below from the journal. The file is deleted when the fault fires.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+
+STEPS = {
+    "rename",
+    "_move",
+    "make",
+    "remove",
+    "change",
+    "stage",
+    "write_chunks",
+    "verify",
+    "advance",
+    "move_conversation",
+    "finish",
+    "clean_up",
+    "_root_unlocked",
+}
+
+
+def watch(path):
+    count = 0
+
+    def profile(frame, event, _):
+        nonlocal count
+        if event != "call":
+            return
+        if frame.f_code.co_name == "carry_out":
+            count = 0
+        elif (
+            frame.f_code.co_name in STEPS
+            and "/restore/" in frame.f_back.f_code.co_filename
+            and os.path.exists(path)
+        ):
+            with open(path) as file:
+                fault = json.load(file)
+            count += 1
+            if fault["step"] in (count, frame.f_code.co_name):
+                os.unlink(path)
+                subprocess.run(["sh", "-c", fault["run"]], env={"PATH": os.environ["PATH"]}, check=True)
+
+    threading.setprofile(profile)
+
+
+if "tmfs.daemon.main" in sys.orig_argv:
+    watch(os.environ["TMFS_TEST_FAULT"])
