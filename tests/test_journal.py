@@ -98,7 +98,7 @@ def test_a_write_to_a_displaced_file_can_be_recovered(fault, spaces):
 
 
 def objects(space):
-    return {path for path in Path(space.state.store, "objects").glob("??/*")}
+    return set(Path(space.state.store, "objects").glob("??/*"))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The values that tune a workspace."""
 
 import os
+from typing import Literal
 
 import msgspec
 
@@ -26,6 +27,10 @@ class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
     max_quarantine_bytes: int = 10 * GIB
     max_kept_copy_bytes: int = 1 * GIB
     min_free_bytes: int = GIB // 2
+    enable_web_ui: bool = msgspec.field(default=True, name="enableWebUI")
+    web_host: Literal["127.0.0.1", "localhost", "::1"] = "127.0.0.1"
+    web_port: int = 3088
+    web_allowed_origins: tuple[str, ...] = ()
 
 
 class PreservedPaths:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from tmfs import __version__
 from tmfs.commands.spec import Command, Parameter
-from tmfs.commands.table import COMMANDS
+from tmfs.commands.table import COMMANDS, SECTIONS
 from tmfs.errors import TmfsError
 
 _GLOBAL = (
@@ -175,7 +175,9 @@ def command_help(command: Command, prog: str | None = None) -> str:
 
 
 def overview() -> str:
-    commands = _columns([(command.name, command.summary) for command in COMMANDS.values() if command.listed])
+    commands = []
+    for title, section in SECTIONS.items():
+        commands += ["", f"{title}:", *(f"  {c.name:20}{c.summary}" for c in section if c.listed)]
     examples = [
         ("tmfs dsh", "work with DeepSeek Harness, and type /tm-undo there"),
         ("tmfs run -- ./codemod.sh", "run anything else as a turn"),
@@ -188,7 +190,7 @@ def overview() -> str:
             "Undo for coding agents.",
             "",
             "Usage: tmfs [-C DIR] [--session S] [--json] COMMAND",
-            *("", "Commands:", *commands),
+            *commands,
             *("", "Options:", *_describe(_GLOBAL)),
             *("", "Examples:", *_columns(examples)),
             *("", "Run `tmfs COMMAND --help` for more."),

@@ -91,7 +91,7 @@ def status(context: Context) -> Reply:
         "pids": [pid for pid in roles.values() if pid],
         "processes": roles,
         "socket": state.socket if on else None,
-        "dashboard": None,
+        "dashboard": context.orchestrator.dashboard if on else None,
         "log": state.log,
         "state": state.directory,
         "engine": workspace.engine.name,
@@ -120,6 +120,9 @@ def status(context: Context) -> Reply:
         "Session": reply.data["session"] or "",
         "In a turn": ", ".join(reply.data["running"]),
         "Processes": ", ".join(map(str, reply.data["pids"])),
+        "Dashboard": reply.data["dashboard"]
+        if context.prefix == "tmfs "
+        else "",  # an agent may log its output
         "Log": state.log,
     }
     reply.table([(name, value) for name, value in rows.items() if value])

@@ -10,6 +10,7 @@ import trio
 
 from tmfs.commands.context import Host
 from tmfs.daemon.peer import Conversation, Peer
+from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
 from tmfs.restore import journal
 from tmfs.state import MAIN, State
@@ -40,6 +41,8 @@ class Orchestrator:
         self._turn_began = trio.Event()
         self._turn_ended = trio.Event()
         self._to_sweep: set[Workspace] = set()
+        self._activity = trio.Event()
+        self._web = Web(self)
         for workspace in self._workspaces.values():
             try:
                 journal.recover_interrupted(workspace)
@@ -74,8 +77,21 @@ class Orchestrator:
             yield
         finally:
             self._answering -= 1
+            self._note_activity()
             if self._stopping and not self._answering:
                 self._done.set()
+
+    @property
+    def dashboard(self) -> str | None:
+        return self._web.url
+
+    def next_activity(self) -> trio.Event:
+        """Set when the history may next have changed."""
+        return self._activity
+
+    def _note_activity(self) -> None:
+        self._activity.set()
+        self._activity = trio.Event()
 
     def turn_began(self) -> None:
         self._turn_began.set()
@@ -90,7 +106,13 @@ class Orchestrator:
         background.report_start()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.serve_listeners, self._serve_peer, [listener])
-            for task in (self._stop_on_signal, self._stop_if_unneeded, self._reap_turns, self._sweep):
+            for task in (
+                self._stop_on_signal,
+                self._stop_if_unneeded,
+                self._reap_turns,
+                self._sweep,
+                self._web.serve,
+            ):
                 nursery.start_soon(task)
             await self._done.wait()
             self._stop_listening()
@@ -134,7 +156,9 @@ class Orchestrator:
 
         while True:
             self._turn_began = trio.Event()
-            if await trio.to_thread.run_sync(reap):
+            running = await trio.to_thread.run_sync(reap)
+            self._note_activity()
+            if running:
                 await trio.sleep(_LIVENESS_SECONDS)
             else:
                 await self._turn_began.wait()

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import itertools
 import json
-import logging
 import os
 import socket
-import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from tmfs import __version__
+from tmfs.daemon.failures import reporting
 from tmfs.daemon.methods import Methods
-from tmfs.errors import TmfsError, from_os_error
+from tmfs.errors import TmfsError
 from tmfs.state import MAIN
 from tmfs.system import processes, streams
 
 if TYPE_CHECKING:
     from tmfs.daemon.orchestrator import Orchestrator
 
-log = logging.getLogger(__name__)
 
 _LONGEST_LINE = 8 << 20
 _HOST_SECONDS = 120
@@ -87,25 +85,12 @@ class Peer:
         project = self._orchestrator.project
         project.progress_listeners.append(self._report_progress)
         try:
-            workspace = self._orchestrator.workspace(str(request.get("workspace", MAIN)))
-            return {
-                "result": Methods(self._orchestrator, self, workspace).call(
-                    request["method"], request.get("params", {})
-                )
-            }
+            with reporting(project.state, str(request["method"])):
+                workspace = self._orchestrator.workspace(str(request.get("workspace", MAIN)))
+                methods = Methods(self._orchestrator, self, workspace)
+                return {"result": methods.call(request["method"], request.get("params", {}))}
         except TmfsError as error:
             return {"error": error.to_json()}
-        except OSError as error:
-            log.warning("%s: %s", request["method"], error)
-            return {"error": from_os_error(error).to_json()}
-        except sqlite3.DatabaseError as error:
-            log.warning("%s: %s", request["method"], error)
-            hint = f"Check the free space under {project.state.directory}, then run `tmfs fsck`."
-            return {"error": TmfsError("IO_ERROR", f"The ledger failed: {error}.", hint).to_json()}
-        except Exception as error:
-            log.exception("%s failed", request["method"])
-            hint = f"This is a bug in tmfs. Please report it with the end of {project.state.log}."
-            return {"error": TmfsError("INTERNAL_ERROR", repr(error), hint).to_json()}
         finally:
             project.progress_listeners.remove(self._report_progress)
 

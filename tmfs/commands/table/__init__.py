@@ -1,0 +1,22 @@
+"""Every command. The command line, `/tm-*`, HTTP, the help and the reference page all derive from this."""
+
+from tmfs.commands.spec import Command
+from tmfs.commands.table import agents, browsing, effects, forks, history, restoring, tracking, upkeep
+
+SECTIONS = {
+    "Tracking": tracking.COMMANDS,
+    "Agents": agents.COMMANDS,
+    "History": history.COMMANDS,
+    "Restoring": restoring.COMMANDS,
+    "Forks": forks.COMMANDS,
+    "Browsing": browsing.COMMANDS,
+    "External effects": effects.COMMANDS,
+    "Upkeep": upkeep.COMMANDS,
+}
+COMMANDS = {command.name: command for section in SECTIONS.values() for command in section}
+
+
+def agent_commands() -> list[Command]:
+    return [
+        command for command in COMMANDS.values() if command.listed and command.in_agent and not command.local
+    ]

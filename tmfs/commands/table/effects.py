@@ -1,0 +1,5 @@
+"""Effects outside the files."""
+
+from tmfs.commands.spec import Command
+
+COMMANDS: tuple[Command, ...] = ()

@@ -1,0 +1,71 @@
+"""Changing files back."""
+
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table.shared import CHECKPOINT, MODES, PREVIEW, RESTORING
+
+COMMANDS: tuple[Command, ...] = (
+    Command(
+        "undo",
+        "Take back the session's last turns: files and conversation",
+        "tmfs.commands.restoring:undo",
+        (Parameter("count", "N", "how many turns (default 1)", "count", "?"), *RESTORING),
+        ("undo", "undo 2 --preview", "undo --merge"),
+        "Only this session's work goes, its shell commands and subagents included. Other files are left alone.",
+    ),
+    Command(
+        "redo",
+        "Take back the last restore",
+        "tmfs.commands.restoring:redo",
+        RESTORING,
+        ("redo",),
+        "Repeat it to take back the one before.",
+    ),
+    Command(
+        "revert",
+        "Take out one turn, one tool call or a whole session",
+        "tmfs.commands.restoring:revert",
+        (
+            Parameter("turn", "--turn N", "that turn of the session", "count"),
+            Parameter("call", "--call ID", "that tool call"),
+            Parameter("all", "--all", "every turn of the session", "switch"),
+            *RESTORING,
+        ),
+        ("revert --turn 2", "revert --call call_8f3a --preview", "--session run revert --all"),
+        "Later turns, others' edits and the conversation stay. It merges by default, and the model is told.",
+    ),
+    Command(
+        "preview",
+        "Show what going to a checkpoint would do, and make a plan",
+        "tmfs.commands.restoring:preview",
+        (CHECKPOINT, Parameter("paths", "PATH", "plan `restore-files` of just these", repeat="*"), *MODES),
+        ("preview c4", "preview c4 --merge", "preview c4 src/"),
+    ),
+    Command(
+        "rewind",
+        "Bring the whole workspace and the conversation to a checkpoint",
+        "tmfs.commands.restoring:rewind",
+        (CHECKPOINT, *RESTORING),
+        ("rewind c4", 'rewind "tests pass" --force'),
+    ),
+    Command(
+        "restore",
+        "Bring the whole workspace to a checkpoint; the conversation stays",
+        "tmfs.commands.restoring:restore",
+        (CHECKPOINT, *RESTORING),
+        ("restore c4", "restore c4 --plan plan_3f9c0a71d2e4b658"),
+    ),
+    Command(
+        "restore-files",
+        "Bring some files or directories to a checkpoint",
+        "tmfs.commands.restoring:restore_files",
+        (CHECKPOINT, Parameter("paths", "PATH", "files or directories", repeat="+"), *RESTORING),
+        ('restore-files c4 src/ "notes/to do.md"',),
+    ),
+    Command(
+        "recover",
+        "Bring back the last kept content of a file or directory",
+        "tmfs.commands.restoring:recover",
+        (Parameter("path", "PATH", "an ignored one too, or a deleted `.git`"), PREVIEW),
+        ("recover .env", "recover .git"),
+    ),
+)

@@ -1,0 +1,31 @@
+"""Starting and stopping."""
+
+from tmfs.commands.spec import Command, Parameter
+
+COMMANDS: tuple[Command, ...] = (
+    Command(
+        "mount",
+        "Start tracking this directory",
+        "tmfs.commands.tracking:mount",
+        (
+            Parameter("at", "--at PATH", "mount there, and leave the real directory reachable"),
+            Parameter("no_mount", "--no-mount", "track without FUSE", "switch"),
+        ),
+        ('mount && cd "$PWD"', "mount --at ~/views/app", "-C ~/app mount --no-mount"),
+        "It covers the directory in place, returns when the first checkpoint is taken, and is safe to repeat.",
+        creates=True,
+        in_agent=False,
+    ),
+    Command(
+        "unmount",
+        "Stop tracking; the files and the history stay",
+        "tmfs.cli.lifecycle:unmount",
+        examples=("unmount",),
+        local=True,
+    ),
+    Command(
+        "status", "Show how this workspace is tracked", "tmfs.commands.tracking:status", examples=("status",)
+    ),
+    Command("attach", "Track as last asked", "tmfs.commands.tracking:attach", creates=True, listed=False),
+    Command("stop", "Stop tracking", "tmfs.commands.tracking:stop", listed=False),
+)
