@@ -104,7 +104,9 @@ CREATE TABLE turns (
     closing INTEGER,
     changed INTEGER,                -- files that differ between those two
     outcome TEXT NOT NULL DEFAULT 'running',
-    error TEXT
+    error TEXT,
+    question TEXT,                  -- the agent's ids of its first and last message
+    answer TEXT
 );
 CREATE INDEX turns_by_timeline ON turns (timeline);
 CREATE INDEX turns_running ON turns (workspace) WHERE outcome = 'running';

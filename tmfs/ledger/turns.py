@@ -35,6 +35,8 @@ class Turn(NamedTuple):
     changed: int | None
     outcome: str
     error: str | None
+    question: str | None
+    answer: str | None
 
 
 class Call(NamedTuple):

@@ -111,16 +111,24 @@ def begin_turn(
 
 
 def end_turn(
-    workspace: Workspace, id: int, outcome: str, anchor: int | None = None, error: str | None = None
+    workspace: Workspace,
+    id: int,
+    outcome: str,
+    anchor: int | None = None,
+    error: str | None = None,
+    question: str | None = None,
+    answer: str | None = None,
 ) -> None:
+    """`question` and `answer` are the agent's ids of the turn's first and last message."""
     with workspace.synced():
         turn = workspace.turns.turn(id)
         if turn is None or turn.outcome != RUNNING:
             return
         closing = workspace.record_checkpoint(workspace.capturer.capture(), "turn-end", turn=id)
         changed = workspace.count_changes(workspace.checkpoints.find(turn.opening), closing.tree)
-        sql = "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ? WHERE id = ?"
-        workspace.database.run(sql, outcome, error and storable(error), closing.id, changed, id)
+        sql = "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?"
+        texts = [text and storable(text) for text in (error, question, answer)]
+        workspace.database.run(sql, outcome, texts[0], closing.id, changed, *texts[1:], id)
         # A subagent's calls may outlive the turn. The session's own cannot.
         sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
         workspace.database.run(sql, id, turn.session)
