@@ -101,9 +101,15 @@ class Methods:
         return {"turn": turn.id, "number": turn.number, "notices": notices}
 
     def end_turn(
-        self, turn: int, outcome: Outcome, anchor: int | None = None, error: str | None = None
+        self,
+        turn: int,
+        outcome: Outcome,
+        anchor: int | None = None,
+        error: str | None = None,
+        question: str | None = None,
+        answer: str | None = None,
     ) -> None:
-        agents.end_turn(self._workspace, turn, outcome, anchor, error)
+        agents.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
         trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
 
     def begin_call(self, turn: int, call: CallInfo, checkpoint: bool = True) -> str:
