@@ -1,5 +1,90 @@
 """The dashboard, and the questions that it asks."""
 
-from tmfs.commands.spec import Command
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table.shared import CHECKPOINT
 
-COMMANDS: tuple[Command, ...] = ()
+_SIDES = (
+    Parameter("old", "--old ID", "a checkpoint (default: nothing, so that every file is new)"),
+    Parameter("new", "--new ID", "another (default: the live files)"),
+)
+
+COMMANDS: tuple[Command, ...] = (
+    Command(
+        "ui",
+        "Open the dashboard in a browser",
+        "tmfs.cli.ui:ui",
+        (Parameter("no_open", "--no-open", "only print its address", "switch"),),
+        ("ui", "ui --no-open"),
+        "The address holds a token: whoever has it can read and restore this project's files.",
+        local=True,
+    ),
+    Command(
+        "turns",
+        "List the session's turns, with the checkpoints around each",
+        "tmfs.commands.conversations:turns",
+        (
+            Parameter("limit", "LIMIT", "how many to show (default 20)", "count", "?"),
+            Parameter("message", "--message ID", "only the turn that holds this message of the agent's"),
+            Parameter("page", "--page", "answer in JSON, for the buttons in an agent's web page", "switch"),
+        ),
+        ("turns", "turns 100"),
+    ),
+    Command("sessions", "List the sessions", "tmfs.commands.conversations:sessions", listed=False),
+    Command(
+        "checkpoint-for-message",
+        "Find the checkpoints around the turn that holds a message",
+        "tmfs.commands.conversations:checkpoint_for_message",
+        (Parameter("message", "MESSAGE", "the agent's id of a turn's prompt or last answer"),),
+        listed=False,
+    ),
+    Command(
+        "dag",
+        "Give the history of the project and its forks as a graph",
+        "tmfs.commands.dag:dag",
+        (Parameter("after", "--after N", "only the nodes after checkpoint number N", "count"),),
+        listed=False,
+    ),
+    Command(
+        "calls",
+        "List a turn's tool calls, with the checkpoints around each",
+        "tmfs.commands.dag:calls",
+        (Parameter("checkpoint", "ID", "any checkpoint of the turn"),),
+        listed=False,
+    ),
+    Command(
+        "changes",
+        "List what differs between two checkpoints, and who wrote it",
+        "tmfs.commands.browsing:list_changes",
+        _SIDES,
+        listed=False,
+    ),
+    Command(
+        "file-diff",
+        "Show how one file differs between two checkpoints",
+        "tmfs.commands.browsing:file_diff",
+        (Parameter("path", "PATH", "from the top of the workspace"), *_SIDES),
+        listed=False,
+    ),
+    Command(
+        "browse",
+        "Show a directory or a file as a checkpoint holds it",
+        "tmfs.commands.browsing:browse",
+        (
+            Parameter("path", "PATH", "from the top of the workspace (default: the top)", repeat="?"),
+            Parameter("checkpoint", "--at ID", f"{CHECKPOINT.help} (default: the live files)"),
+        ),
+        listed=False,
+    ),
+    Command(
+        "capabilities",
+        "Say what this workspace can do",
+        "tmfs.commands.capabilities:capabilities",
+        listed=False,
+    ),
+    Command(
+        "workspace-route",
+        "Say which directory a session works in",
+        "tmfs.commands.capabilities:workspace_route",
+        listed=False,
+    ),
+)

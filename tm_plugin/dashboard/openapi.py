@@ -1,0 +1,102 @@
+"""The OpenAPI description, made from the command table."""
+
+from collections import defaultdict
+from typing import Any
+
+from tm_plugin.dashboard import original, routes
+from tmfs import __version__
+from tmfs.commands.spec import Command, Parameter
+
+Json = dict[str, Any]
+
+_PLACE = (
+    Parameter("workspace", "--workspace NAME", "a fork's name (default: main)"),
+    Parameter("session", "--session S", "the session to act on (default: the one last active)"),
+)
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_REFUSAL = {
+    "type": "object",
+    "required": ["error", "code"],
+    "properties": {
+        "error": {"type": "object", "properties": {"code": _TEXT, "message": _TEXT, "paths": _TEXTS}},
+        "code": _TEXT,
+        "paths": _TEXTS,
+    },
+}
+
+
+def _content(schema: Json) -> Json:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _responses(answer: str) -> Json:
+    refusal = _content({"$ref": "#/components/schemas/Refusal"})
+    return {
+        "2XX": {"description": answer, **_content({"type": "object"})},
+        "4XX": {"description": "A refusal", **refusal},
+        "5XX": {"description": "A failure of the disk, the agent or tmfs", **refusal},
+    }
+
+
+def _schema(alternatives: list[Parameter]) -> Json:
+    """Switches that share a name are one field."""
+    first = alternatives[0]
+    if first.kind == "switch" and isinstance(first.value, str):
+        meanings = "; ".join(f"{parameter.value}: {parameter.help}" for parameter in alternatives)
+        return _TEXT | {"enum": [parameter.value for parameter in alternatives], "description": meanings}
+    kinds: dict[str, Json] = {"switch": {"type": "boolean"}, "count": {"type": "integer", "minimum": 1}}
+    schema = _TEXTS if first.repeat in ("*", "+") else kinds.get(first.kind, _TEXT)
+    return {**schema, "description": first.help}
+
+
+def _operation(command: Command, method: str, route: str) -> Json:
+    by_name = defaultdict(list)
+    for parameter in (*routes.parameters(command), *_PLACE):
+        by_name[parameter.name].append(parameter)
+    schemas = {name: _schema(alternatives) for name, alternatives in by_name.items()}
+    required = [
+        p.name for p in command.parameters if not p.syntax.startswith("-") and p.repeat in (None, "+")
+    ]
+    operation: Json = {
+        "operationId": f"{method}-{route.replace('/', '-')}",
+        "summary": command.summary,
+        "description": command.details,
+        "responses": _responses(f"What `tmfs --json {command.name}` prints"),
+    }
+    if method == "post":
+        body = {"type": "object", "properties": schemas, "required": required}
+        return operation | {"requestBody": {"required": bool(required), **_content(body)}}
+    query = [{"name": n, "in": "query", "required": n in required, "schema": s} for n, s in schemas.items()]
+    return operation | {"parameters": query}
+
+
+def describe() -> Json:
+    served = [("post", name, command) for name, command in routes.EXPOSED.items()]
+    served += [
+        ("get", name, command) for name, command in routes.EXPOSED.items() if routes.is_question(command)
+    ]
+    served += [
+        (method.lower(), route, routes.EXPOSED[name])
+        for (method, route), name in original.ROUTES.items()
+        if name in routes.EXPOSED
+    ]
+    paths: dict[str, Json] = defaultdict(dict)
+    for method, route, command in served:
+        paths[f"/api/{route}"][method] = _operation(command, method, route)
+    paths["/api/activity"]["get"] = {
+        "operationId": "get-activity",
+        "summary": "Wait until the history may have changed since a revision",
+        "parameters": [{"name": "revision", "in": "query", "schema": {"type": "integer"}}],
+        "responses": _responses("The current `revision`"),
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "tmfs", "version": __version__, "summary": "Undo for coding agents"},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": {"Refusal": _REFUSAL},
+        },
+    }

@@ -1,0 +1,80 @@
+"""Which commands of the table are routes, and reading their arguments from a query."""
+
+from typing import Any
+
+from starlette.datastructures import QueryParams
+
+from tm_plugin.dashboard import original
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table import COMMANDS, browsing
+from tmfs.errors import TmfsError
+
+LARGEST_BODY = 1 << 20
+SEE_DESCRIPTION = "/api/openapi.json describes the routes."
+
+# These read or write files outside the workspace.
+_TERMINAL_ONLY = {"export", "import"}
+# These change neither files nor history, so GET may ask them. Every other command needs POST.
+_QUESTIONS = {
+    *("status", "list", "tree", "diff", "blame", "preview", "fsck", "doctor", "config", "storage"),
+    *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list"),
+    *(command.name for command in browsing.COMMANDS),
+}
+# A setting can name a program to run, so settings are only read here.
+_ONLY_PARAMETERS = {"config": {"key"}}
+
+EXPOSED = {
+    name: command
+    for name, command in COMMANDS.items()
+    if (command.listed or command in browsing.COMMANDS)
+    and not (command.local or command.creates or name in _TERMINAL_ONLY)
+}
+
+
+def is_question(command: Command) -> bool:
+    return command.name in _QUESTIONS
+
+
+def parameters(command: Command) -> list[Parameter]:
+    allowed = _ONLY_PARAMETERS.get(command.name)
+    return [parameter for parameter in command.parameters if allowed is None or parameter.name in allowed]
+
+
+def no_route(name: str) -> TmfsError:
+    return TmfsError("NOT_FOUND", f"There is no route {name!r} for this method.", SEE_DESCRIPTION)
+
+
+def find(name: str, posted: bool) -> Command:
+    if name not in EXPOSED:
+        raise no_route(name)
+    if not posted and not is_question(EXPOSED[name]):
+        raise TmfsError("METHOD_NOT_ALLOWED", f"{name} changes files or history.", "Use POST.")
+    return EXPOSED[name]
+
+
+def check_allowed(command: Command, fields: dict[str, Any]) -> None:
+    if command.name in _ONLY_PARAMETERS and fields.keys() - _ONLY_PARAMETERS[command.name]:
+        raise TmfsError("FORBIDDEN", "Settings cannot be changed over HTTP.", "Use `tmfs config KEY VALUE`.")
+
+
+def take_text(fields: dict[str, Any], name: str) -> str | None:
+    value = fields.pop(name, None)
+    if value is not None and not isinstance(value, str):
+        raise TmfsError("BAD_REQUEST", f"{name!r} must be a string.", SEE_DESCRIPTION)
+    return value
+
+
+def query_fields(command: Command, query: QueryParams) -> dict[str, Any]:
+    """As a JSON body would have given them. A value that does not fit stays text, and is refused later."""
+    known = {parameter.name: parameter for parameter in command.parameters}
+    fields: dict[str, Any] = {}
+    for name in query.keys() - {"token"}:
+        parameter, text = known.get(original.field_name(command.name, name)), query[name]
+        kind = parameter.kind if parameter else "switch" if name in original.SWITCHES else "text"
+        if parameter and parameter.repeat in ("*", "+"):
+            fields[name] = query.getlist(name)
+        elif kind == "count" and text.isdecimal() and len(text) < 20:
+            fields[name] = int(text)
+        else:
+            fields[name] = {"true": True, "false": False}.get(text, text) if kind == "switch" else text
+    return fields
