@@ -1,8 +1,8 @@
 """A model on loopback that does what its prompt spells out.
 
 A prompt ends with `SCRIPT` and a JSON list of steps. A step is a final answer, a list of
-[tool, arguments] calls, or {"status": N} for an HTTP error. DSH 0.2 speaks the Anthropic wire
-format and 0.1 the OpenAI one.
+[tool, arguments] calls, or {"status": N} for an HTTP error. It speaks four wire formats:
+Anthropic's (DSH 0.2, Claude Code), OpenAI's chat (DSH 0.1) and responses (Codex), and Gemini's.
 """
 
 import json
@@ -33,29 +33,40 @@ def edit(path, old, new):
     return "edit", {"file_path": path, "old_string": old, "new_string": new}
 
 
+def _messages(request):
+    return request.get("messages") or request.get("input") or request.get("contents") or []
+
+
 def _texts(message):
-    content = message.get("content") or ""
-    return (
-        [content]
-        if isinstance(content, str)
-        else [part["text"] for part in content if part["type"] == "text"]
-    )
+    content = message.get("content") or message.get("parts") or ""
+    return [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]
+
+
+def _is_models(message):
+    return message.get("role") in ("assistant", "model") or message.get("type", "").endswith("_call")
+
+
+def _has_tools(request):
+    """Requests without tools are an agent's own chores, such as naming the session."""
+    return bool(request.get("tools"))
 
 
 def _next_step(request):
-    steps = []
-    for message in request["messages"] if request.get("tools") else ():
-        if message["role"] == "assistant":
+    steps, answering = [], False
+    for message in _messages(request) if _has_tools(request) else ():
+        if _is_models(message) and not answering:  # the responses format has an item for each call
             steps = steps[1:]
-        elif message["role"] == "user":
+        elif message.get("role") == "user":
             for text in _texts(message):
                 if MARK in text:
                     steps = json.JSONDecoder().raw_decode(text.partition(MARK)[2])[0]
+        answering = _is_models(message) and "input" in request
     return steps[0] if steps else "Done."
 
 
 def _anthropic_events(text, calls):
-    yield {"type": "message_start", "message": {"id": "m", "role": "assistant", "content": [], "usage": {}}}
+    message = {"id": f"msg_{uuid.uuid4().hex[:8]}", "role": "assistant", "content": [], "usage": {}}
+    yield {"type": "message_start", "message": message}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": text})] if text else []
     for id, tool, arguments in calls:
         start = {"type": "tool_use", "id": id, "name": tool, "input": {}}
@@ -79,10 +90,34 @@ def _openai_events(text, calls):
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}]}
 
 
+def _responses_events(text, calls):
+    items = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
+    items = items if text else []
+    for id, tool, arguments in calls:
+        if isinstance(free_text := json.loads(arguments), str):
+            items.append({"type": "custom_tool_call", "call_id": id, "name": tool, "input": free_text})
+        else:
+            items.append({"type": "function_call", "call_id": id, "name": tool, "arguments": arguments})
+    response = {"id": f"resp_{uuid.uuid4().hex[:8]}"}
+    yield {"type": "response.created", "response": response}
+    for item in items:
+        yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+def _gemini_event(text, calls):
+    parts = [
+        {"functionCall": {"id": id, "name": tool, "args": json.loads(arguments)}}
+        for id, tool, arguments in calls
+    ]
+    content = {"role": "model", "parts": parts or [{"text": text}]}
+    return {"candidates": [{"content": content, "finishReason": "STOP"}]}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if request.get("tools"):
+        if _has_tools(request):
             self.server.requests.append(request)
         step = _next_step(request)
         if isinstance(step, dict):
@@ -92,8 +127,12 @@ class _Handler(BaseHTTPRequestHandler):
         text, wanted = (step, []) if isinstance(step, str) else ("", step)
         calls = [(f"call_{uuid.uuid4().hex[:8]}", tool, json.dumps(arguments)) for tool, arguments in wanted]
         self.server.calls += [id for id, _, _ in calls]
-        if self.path.endswith("/messages"):
-            events = [f"event: {e['type']}\ndata: {json.dumps(e)}" for e in _anthropic_events(text, calls)]
+        path = self.path.partition("?")[0]
+        if path.endswith(("/messages", "/responses")):
+            typed = _anthropic_events if path.endswith("/messages") else _responses_events
+            events = [f"event: {e['type']}\ndata: {json.dumps(e)}" for e in typed(text, calls)]
+        elif path.endswith(":streamGenerateContent"):
+            events = [f"data: {json.dumps(_gemini_event(text, calls))}"]
         else:
             events = [*(f"data: {json.dumps(e)}" for e in _openai_events(text, calls)), "data: [DONE]"]
         self._reply(200, "text/event-stream", "\n\n".join([*events, ""]))
@@ -110,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Model(ThreadingHTTPServer):
-    """`requests` has what DSH sent, and `calls` the ids of the tool calls that it was given."""
+    """`requests` has what the agent sent, and `calls` the ids of the tool calls that it was given."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -119,7 +158,7 @@ class Model(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def last_conversation(self):
-        return json.dumps(self.requests[-1]["messages"])
+        return json.dumps(_messages(self.requests[-1]))
 
     def close(self):
         self.shutdown()

@@ -17,7 +17,8 @@ from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
 from tmfs.commands.table import agent_commands
 from tmfs.errors import TmfsError
-from tmfs.timeline import agents
+from tmfs.system import stamps
+from tmfs.timeline import agents, hooked
 from tmfs.timeline.agents import CallInfo, SessionInfo
 from tmfs.timeline.workspace import Workspace
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from tmfs.daemon.orchestrator import Orchestrator
     from tmfs.daemon.peer import Peer
 
-_METHODS = ("command", "slash", "announce", "begin_turn", "end_turn", "begin_call", "end_call")
+_METHODS = ("command", "slash", "announce", "begin_turn", "end_turn", "begin_call", "end_call", "hook")
 
 Outcome = Literal["success", "failed", "aborted"]
 
@@ -112,8 +113,12 @@ class Methods:
         agents.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
         trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
 
-    def begin_call(self, turn: int, call: CallInfo, checkpoint: bool = True) -> str:
-        stamp = agents.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
+    def begin_call(self, turn: int, call: CallInfo, checkpoint: bool = True, in_process: bool = False) -> str:
+        """With `in_process`, what the caller's own process writes meanwhile is the call's too."""
+        with self._workspace.project.lock:
+            stamp = agents.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
+            if in_process:
+                stamp = hooked.restamp(self._workspace, stamp, stamps.IN_PROCESS_PREFIX + stamp)
         trio.from_thread.run_sync(self._orchestrator.turn_began)
         return stamp
 
@@ -121,6 +126,15 @@ class Methods:
         self, stamp: str, outcome: Outcome, error: str | None = None, background: bool = False
     ) -> None:
         agents.end_call(self._workspace, stamp, outcome, error, background)
+
+    def hook(self, event: hooked.Event) -> list[str]:
+        """An event of an agent that reports through short-lived hooks. Returns what to tell its model."""
+        notices = hooked.take(self._workspace, event)
+        if event.kind in ("prompt", "call"):
+            trio.from_thread.run_sync(self._orchestrator.turn_began)
+        elif event.kind in ("stop", "exit"):
+            trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
+        return notices
 
 
 @functools.cache

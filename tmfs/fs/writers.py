@@ -13,6 +13,7 @@ _MOST_CACHED = 512
 _DEEPEST_ANCESTRY = 64
 _STAMP = re.compile(f"\0(?:{stamps.RUN_VARIABLE}|{stamps.DSH_VARIABLE})=([\\w-]{{1,64}})(?=\0)".encode())
 _SESSION = re.compile(f"\0{stamps.DSH_SESSION_VARIABLE}=([\\w-]{{1,128}})\0".encode())
+_CALL = re.compile(f"\0{stamps.CODEX_CALL_VARIABLE}=([\\w-]{{1,128}})\0".encode())
 
 # Where a process's code, arguments and environment lie, among `stat_fields`. An exec moves them.
 _IMAGE_FIELDS = (23, 45, 48)
@@ -55,19 +56,25 @@ class Writers:
         parent = self._of_process(int(fields[1]), depth - 1) if fields and int(fields[1]) and depth else None
         environment = b"\0" + processes.read(pid, "environ") + b"\0"
         carried = tuple(stamp.decode() for stamp in _STAMP.findall(environment))
-        session = _SESSION.search(environment)
         writer = Writer(
             next(self._numbers),
             processes.command_line(pid) or "unknown",
             (Process(pid, int(fields[19]) if fields else 0), *(parent.lineage if parent else ())),
             # `env -i` and `setproctitle` wipe an environment, but not the descent.
             carried or (parent.stamps if parent and stamps.OWN_STAMP not in parent.stamps else ()),
-            session[1].decode() if session else parent.session_hint if parent else None,
+            _hint(environment) or (parent.session_hint if parent else None),
         )
         if len(self._by_process) > 8 * _MOST_CACHED:
             self._by_process.clear()
         self._by_process[key] = writer
         return writer
+
+
+def _hint(environment: bytes) -> str | None:
+    if call := _CALL.search(environment):
+        return stamps.CALL_HINT_PREFIX + call[1].decode()
+    session = _SESSION.search(environment)
+    return session[1].decode() if session else None
 
 
 def _image(pid: int, fields: list[bytes]) -> tuple[object, ...]:

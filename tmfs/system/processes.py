@@ -71,6 +71,11 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []
 
 
+def children(parent: int) -> list[Process]:
+    every = ((pid, stat_fields(pid)) for pid in all_pids())
+    return [Process(pid, int(fields[19])) for pid, fields in every if fields and int(fields[1]) == parent]
+
+
 def working_in(directory: str) -> list[int]:
     """The processes whose working directory is at or below `directory`."""
     found = []

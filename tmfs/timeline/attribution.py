@@ -5,8 +5,8 @@ import functools
 from tmfs.ledger.events import Writer
 from tmfs.ledger.turns import RUNNING, Call, Turns
 from tmfs.ledger.writes import Author, Evidence, Writes
-from tmfs.paths import within
-from tmfs.system import processes
+from tmfs.paths import split, within
+from tmfs.system import processes, stamps
 from tmfs.system.processes import Process
 
 
@@ -21,6 +21,7 @@ class Attribution:
         self._turns = turns
         self._writes = writes
         self._known: dict[int, tuple[int, Call | None]] = {}
+        self._call_with_stamp = functools.cache(turns.call_with_stamp)
 
     @functools.cached_property
     def _running(self) -> list[Call]:
@@ -30,7 +31,8 @@ class Attribution:
         if writer is None:
             return Author(Evidence.UNOBSERVED)
         if writer.number not in self._known:
-            newest = max(filter(None, map(self._turns.call_with_stamp, writer.stamps)), default=None)
+            marks = (*writer.stamps, *(stamps.of_job(*process) for process in writer.lineage))
+            newest = max(filter(None, map(self._call_with_stamp, marks)), default=None)
             self._known[writer.number] = (self._writes.register(writer), newest)
         id, stamped = self._known[writer.number]
         calls = self._running if stamped is None else self._nested_in(stamped)
@@ -45,12 +47,12 @@ class Attribution:
         if call is None:
             return None
         if call.outcome == RUNNING or call.background:
-            return Author(Evidence.STAMP, id, call.turn, call.id)
+            evidence = Evidence.DESCENT if call.stamp.startswith(stamps.JOB_PREFIX) else Evidence.STAMP
+            return Author(evidence, id, call.turn, call.id)
         return Author(Evidence.OUTLIVED, id, None, call.id)
 
     def _by_descent(self, running: list[Call], writer: Writer, id: int, path: bytes) -> Author | None:
-        calls = [call for call in running if _fits(call, writer, path)]
-        named = [call for call in calls if call.targets] or calls
+        named = _closest([call for call in running if _fits(call, writer, path)], writer, path)
         if len({call.turn for call in named}) != 1:
             return None
         return Author(Evidence.DESCENT, id, named[0].turn, named[0].id if len(named) == 1 else None)
@@ -61,18 +63,61 @@ class Attribution:
         running = {call.turn for call in self._running} or {turn.id for turn in turns}
         if len(running) != 1 or not turns:
             return Author(Evidence.UNOBSERVED)
-        call = self._running[0].id if len(self._running) == 1 else None
+        calls = _innermost(self._running)
+        call = calls[0].id if len(calls) == 1 else None
         return Author(Evidence.TURN, None, running.pop(), call)
 
 
+def _depth(call: Call, writer: Writer) -> int:
+    """How many generations the writer is below the call's agent."""
+    return writer.lineage.index(Process(call.pid, call.started))
+
+
+def _is_named(call: Call, writer: Writer) -> bool:
+    return writer.session_hint == stamps.CALL_HINT_PREFIX + call.name
+
+
+def _is_aimed_at(call: Call, path: bytes) -> bool:
+    """A directory above a target may have to be made for it."""
+    return any(within(target, path) for target in call.targets)
+
+
+def _is_draft_of_target(call: Call, path: bytes) -> bool:
+    """Edit tools write `name.<random>.tmp` or `name.tmp.<random>`, and rename that."""
+    return any(
+        path.startswith(target + b".")
+        and b".tmp" in path[len(target) :]
+        and split(path)[0] == split(target)[0]
+        for target in call.targets
+    )
+
+
 def _fits(call: Call, writer: Writer, path: bytes) -> bool:
-    agent = Process(call.pid, call.started)
-    if agent not in writer.lineage:
+    if Process(call.pid, call.started) not in writer.lineage:
         return False
-    if call.targets:  # a directory above a target may have to be made for it
-        return any(within(target, path) for target in call.targets)
-    if writer.session_hint:
-        return writer.session_hint == call.worker and writer.lineage[0] != agent
+    depth, hint = _depth(call, writer), writer.session_hint
+    if _is_named(call, writer):
+        return True
+    if call.targets:
+        return _is_aimed_at(call, path) or (depth == 0 and _is_draft_of_target(call, path))
+    if depth == 0:
+        return call.stamp.startswith(stamps.IN_PROCESS_PREFIX)
+    if hint and not hint.startswith(stamps.CALL_HINT_PREFIX):
+        return hint == call.worker
     # An older child of the agent, such as a terminal that it opened for the user, is not this call's.
-    depth = writer.lineage.index(agent)
-    return depth > 0 and writer.lineage[depth - 1].started >= call.began
+    return writer.lineage[depth - 1].started >= call.began
+
+
+def _closest(calls: list[Call], writer: Writer, path: bytes) -> list[Call]:
+    """Of the calls that could have made a write, those with the best claim."""
+
+    def claim(call: Call) -> tuple[int, bool, bool, bool]:
+        return -_depth(call, writer), _is_named(call, writer), _is_aimed_at(call, path), bool(call.targets)
+
+    best = max(map(claim, calls), default=None)
+    return _innermost([call for call in calls if claim(call) == best])
+
+
+def _innermost(calls: list[Call]) -> list[Call]:
+    enclosing = {(call.turn, call.parent) for call in calls}
+    return [call for call in calls if (call.turn, call.name) not in enclosing]

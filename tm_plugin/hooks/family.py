@@ -1,0 +1,44 @@
+"""The processes around a hook: the agent that ran it, and the agent's other children."""
+
+import os
+import time
+from contextlib import suppress
+
+from tm_plugin.hooks.protocols import MODULE
+from tmfs.system import processes
+
+_TOGETHER_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 5
+
+
+def _runs_this_hook(pid: int) -> bool:
+    return f" -m {MODULE} ".encode() in processes.read(pid, "cmdline").replace(b"\0", b" ")
+
+
+def agent() -> int:
+    """The hook takes its shell's place, so this is its parent, unless the user has a wrapper in between."""
+    pid = os.getppid()
+    while _runs_this_hook(pid) and (fields := processes.stat_fields(pid)):
+        pid = int(fields[1])
+    return pid
+
+
+def child_writing_to(agent: int, suffix: str) -> int | None:
+    for child in processes.children(agent):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{child.pid}/fd/1").endswith(suffix):
+                return child.pid
+    return None
+
+
+def wait_for_other_hooks(agent: int) -> None:
+    """A formatter that runs beside this hook is part of the edit. The agent is waiting for it anyway."""
+    started, together = processes.identify(os.getpid()).started, _TOGETHER_SECONDS * os.sysconf("SC_CLK_TCK")
+    others = [
+        child
+        for child in processes.children(agent)
+        if abs(child.started - started) <= together and not _runs_this_hook(child.pid)
+    ]
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    while any(map(processes.is_running, others)) and time.monotonic() < deadline:
+        time.sleep(0.01)

@@ -1,0 +1,59 @@
+"""Passing one event to the orchestrator of the workspace that it happened in."""
+
+import json
+import os
+import socket
+from typing import BinaryIO
+
+from tm_plugin.hooks import family
+from tm_plugin.hooks.payloads import Json, translate
+from tm_plugin.hooks.protocols import PROTOCOLS
+from tmfs import client
+from tmfs.state import Location, locate
+
+LARGEST_PAYLOAD = 64 << 20
+
+
+def relay(agent: str, source: BinaryIO) -> Json | None:
+    """Returns what the agent should be told."""
+    content = source.read(LARGEST_PAYLOAD + 1)
+    while source.read(1 << 20):  # or the agent would be left writing to a closed pipe
+        pass
+    if agent not in PROTOCOLS:
+        raise ValueError(f"{agent!r} is not an agent that it knows. Run `tmfs hooks install` again.")
+    payload = _parse(content)
+    places = [os.environ.get(PROTOCOLS[agent].project_variable), (payload or {}).get("cwd") or "."]
+    location = next(filter(None, map(_tracked, places)), None)
+    if location is None:
+        return None
+    if payload is None:
+        raise ValueError(f"The hook's input is not one JSON object of at most {LARGEST_PAYLOAD >> 20} MB.")
+    if (event := translate(agent, payload)) is None:
+        return None
+    if event["kind"] == "result" and event["call"]["targets"]:
+        family.wait_for_other_hooks(event["pid"])
+    # Unlike `locate`, this explains a mount whose history is not where this environment says.
+    with client.Connection(client.find_workspace(location.root)) as connection:
+        notices = connection.call("hook", event=event)
+    context = {"hookEventName": payload["hook_event_name"], "additionalContext": "\n\n".join(notices)}
+    return {"hookSpecificOutput": context} if notices else None
+
+
+def _parse(content: bytes) -> Json | None:
+    try:
+        payload = json.loads(content.decode("utf-8-sig", "replace"))
+    except (ValueError, RecursionError):
+        return None
+    return payload if isinstance(payload, dict) else None
+
+
+def _tracked(directory: object) -> Location | None:
+    """A workspace that is mounted, or has an orchestrator. A hook never starts the tracking itself."""
+    try:
+        location = locate(os.path.realpath(directory)) if directory and isinstance(directory, str) else None
+    except (OSError, ValueError):  # a directory that has gone, or that no directory could be called
+        return None
+    if location is None or (location.mount and not location.mount.is_dead()):
+        return location
+    with socket.socket(socket.AF_UNIX) as probe:
+        return location if probe.connect_ex(location.state.socket) == 0 else None
