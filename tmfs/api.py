@@ -1,0 +1,316 @@
+"""tmfs for an agent loop of your own. A refusal or failure raises `TmfsError`.
+
+workspace = Workspace("~/app", session="my-agent")
+with workspace.turn("Fix the tests") as turn, turn.call("write"):
+    (workspace.path / "app.py").write_text(fixed)
+workspace.undo()
+"""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
+
+from tmfs import client
+from tmfs.errors import TmfsError
+from tmfs.state import Location
+from tmfs.system.stamps import RUN_VARIABLE
+
+__all__ = [
+    "Call",
+    "Change",
+    "Checkpoint",
+    "Preview",
+    "RestoreOptions",
+    "Restored",
+    "TmfsError",
+    "Turn",
+    "Workspace",
+    "Write",
+]
+
+AnyPath = str | os.PathLike[str]
+Mode = Literal["safe", "merge", "force"]
+
+_AGENT = "python"
+_LONGEST_TEXT = 2000
+
+
+class Checkpoint(NamedTuple):
+    id: str
+    parent: str | None
+    branch: str
+    kind: str
+    time: float
+    label: str | None
+    changed: int
+    # Each path that could not be read, or not at rest, with the reason.
+    incomplete: dict[str, str]
+    session: str | None
+    turn: int | None
+    prompt: str | None
+    outcome: str | None
+    call: str | None
+
+
+class Write(NamedTuple):
+    op: str
+    path: str
+    time: float
+    pid: int | None
+    command: str | None
+    # None for a write that was not shown to be an agent's.
+    session: str | None
+    turn: int | None
+    call: str | None
+    tool: str | None
+
+
+class Change(NamedTuple):
+    path: str
+    status: str
+    type: str
+    # Only in a preview.
+    diff: str | None
+
+
+class Preview(NamedTuple):
+    plan: str | None
+    changes: list[Change]
+    # These three give each path's reason.
+    conflicts: dict[str, str]
+    not_kept: dict[str, str]
+    left: dict[str, str]
+    notes: list[str]
+    # What doing it would raise.
+    refusal: TmfsError | None
+
+
+class Restored(NamedTuple):
+    # The checkpoints just after it and just before.
+    id: str
+    rescue: str
+    changes: list[Change]
+    not_kept: dict[str, str]
+    left: dict[str, str]
+    notes: list[str]
+
+
+class RestoreOptions(TypedDict, total=False):
+    mode: Mode
+    preserve_hand_edits: bool
+    delete_new_ignored: bool
+    plan: str | None
+
+
+class _Span:
+    """A turn or a call. It succeeds unless an exception leaves its block, or it is told otherwise."""
+
+    def __init__(self, location: Location, stamp: str) -> None:
+        self._location = location
+        self._stamp = stamp
+        self._ending: dict[str, str | None] = {"outcome": "success"}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """In a subprocess's environment, these credit it even if it detaches or other calls overlap."""
+        return {RUN_VARIABLE: self._stamp}
+
+    def fail(self, error: str) -> None:
+        self._ending = {"outcome": "failed", "error": _sendable(error)}
+
+    def abort(self) -> None:
+        self._ending = {"outcome": "aborted"}
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.fail(f"{type(error).__name__}: {error}")
+            raise
+        except BaseException:  # Ctrl-C, or a cancelled task
+            self.abort()
+            raise
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        _request(self._location, "end_call", stamp=self._stamp, **self._ending)
+
+
+class Call(_Span):
+    def __init__(self, location: Location, stamp: str, id: str) -> None:
+        super().__init__(location, stamp)
+        self.id = id
+
+
+class Turn(_Span):
+    """It is also a call around all the others, which takes the writes that none of them does."""
+
+    def __init__(self, location: Location, session: str, begun: dict[str, Any], prompt: str) -> None:
+        self.session = session
+        self.number: int = begun["number"]
+        # What the model should be told, such as which files an undo has changed.
+        self.notices: list[str] = begun["notices"]
+        self._id: int = begun["turn"]
+        self._name = f"run_{self._id}"
+        call = {"name": self._name, "tool": "run", "summary": prompt}
+        stamp = _request(location, "begin_call", turn=self._id, call=call, checkpoint=False, in_process=True)
+        super().__init__(location, stamp)
+        self._ended = False
+
+    @contextmanager
+    def call(
+        self, tool: str, summary: str = "", *, id: str | None = None, paths: Iterable[AnyPath] = ()
+    ) -> Iterator[Call]:
+        """One tool call, after a checkpoint. With `paths`, it claims writes to those files only."""
+        if self._ended:
+            raise TmfsError("BAD_REQUEST", f"Turn {self.number} has ended.", "Make calls inside its block.")
+        name = _sendable(id or f"call_{os.urandom(4).hex()}")
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        info = {
+            "name": name,
+            "tool": _sendable(tool),
+            "summary": _sendable(summary),
+            "targets": [os.path.join(self._location.root, path) for path in given],
+            "parent": self._name,
+        }
+        stamp = _request(self._location, "begin_call", turn=self._id, call=info, in_process=True)
+        call = Call(self._location, stamp, name)
+        with call._running():
+            yield call
+
+    def _end(self) -> None:
+        self._ended = True
+        super()._end()
+        _request(self._location, "end_turn", turn=self._id, **self._ending)
+
+
+@contextmanager
+def running_turn(location: Location, agent: str, named: str | None, prompt: str) -> Iterator[Turn]:
+    """Unnamed turns share a session, so that `undo 2` covers two. One that overlaps another gets its own."""
+    session, prompt, attempt = _sendable(named or agent).strip(), _sendable(prompt), 1
+    while True:
+        try:
+            begun = _request(location, "begin_turn", session={"id": session, "agent": agent}, prompt=prompt)
+            break
+        except TmfsError as error:
+            if named or error.code not in ("SESSION_BUSY", "WORKSPACE_ROUTE_MISMATCH"):
+                raise
+            attempt += 1
+            session = f"{agent}-{attempt}"
+    turn = Turn(location, session, begun, prompt)
+    with turn._running():
+        yield turn
+
+
+class Workspace:
+    """The workspace that holds `path`. If none does, tracking starts there; it outlasts this process."""
+
+    def __init__(self, path: AnyPath = ".", *, session: str | None = None, mount: bool = True) -> None:
+        self._directory = client.resolve_directory(os.fspath(path))
+        self._location = client.find_workspace(self._directory, create=True)
+        self._named = session
+        self._in_turn = False
+        # The session that restores act on. None means the one last active, until this object has a turn.
+        self.session: str | None = None
+        place = self._command("attach") if mount else self._command("mount", no_mount=True)
+        self.path = Path(place["path"])
+        self._directory = place["path"]
+        self._location = self._location._replace(root=place["path"])
+        with suppress(OSError):
+            if Path.cwd().is_relative_to(self.path):
+                os.chdir(os.getcwd())  # or relative paths would lead underneath a new mount
+        if session:
+            _request(self._location, "announce", session={"id": _sendable(session).strip(), "agent": _AGENT})
+            self.session = session
+
+    def _command(self, name: str, **arguments: object) -> dict[str, Any]:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        reply = _request(
+            self._location, "command", name=name, arguments=given, cwd=self._directory, session=self.session
+        )
+        data: dict[str, Any] = reply["data"]
+        return data
+
+    @contextmanager
+    def turn(self, prompt: str = "") -> Iterator[Turn]:
+        """What this process and the ones that it starts write inside the block is the turn's."""
+        if self._in_turn:
+            raise TmfsError(
+                "SESSION_BUSY",
+                f"The session {self.session} is in the middle of a turn.",
+                "End that one first, or open the workspace again with another session.",
+            )
+        self._in_turn = True
+        try:
+            with running_turn(self._location, _AGENT, self._named, prompt) as turn:
+                self.session = turn.session
+                yield turn
+        finally:
+            self._in_turn = False
+
+    def checkpoint(self, label: str | None = None) -> Checkpoint:
+        return _typed(Checkpoint, self._command("checkpoint", label=label))
+
+    def list(self, limit: int = 20, *, calls: bool = False) -> builtins.list[Checkpoint]:
+        """Newest first. `calls` includes the checkpoints before tool calls."""
+        return [_typed(Checkpoint, c) for c in self._command("list", limit=limit, all=calls)["checkpoints"]]
+
+    def blame(self, path: AnyPath, limit: int = 100) -> builtins.list[Write]:
+        """Newest first."""
+        return [_typed(Write, w) for w in self._command("blame", path=os.fspath(path), limit=limit)["writes"]]
+
+    def preview(self, checkpoint: str, *, mode: Mode | None = None) -> Preview:
+        """What `rewind` would do. Pass it the `plan` to do exactly that, or nothing."""
+        return _typed(Preview, self._command("preview", checkpoint=checkpoint, mode=mode))
+
+    def undo(self, turns: int = 1, **options: Unpack[RestoreOptions]) -> Restored:
+        return _typed(Restored, self._command("undo", count=turns, **options))
+
+    def redo(self, **options: Unpack[RestoreOptions]) -> Restored:
+        return _typed(Restored, self._command("redo", **options))
+
+    def rewind(self, checkpoint: str, **options: Unpack[RestoreOptions]) -> Restored:
+        return _typed(Restored, self._command("rewind", checkpoint=checkpoint, **options))
+
+    def revert(
+        self,
+        *,
+        turn: int | None = None,
+        call: str | None = None,
+        all: bool = False,
+        **options: Unpack[RestoreOptions],
+    ) -> Restored:
+        return _typed(Restored, self._command("revert", turn=turn, call=call, all=all, **options))
+
+    def unmount(self) -> None:
+        """Stop tracking. The files and the history stay."""
+        self._command("stop")
+
+
+_Result = TypeVar("_Result", Checkpoint, Write, Change, Preview, Restored)
+
+
+def _typed(kind: type[_Result], data: dict[str, Any]) -> _Result:
+    fields = dict(data)
+    fields["changes"] = [_typed(Change, change) for change in data.get("changes", ())]
+    fields["refusal"] = data.get("refusal") and TmfsError.from_json(data["refusal"])
+    for field, key in (("conflicts", "conflicts"), ("not_kept", "notKept"), ("left", "left")):
+        fields[field] = {item["path"]: item["reason"] for item in data.get(key, ())}
+    return kind._make(map(fields.get, kind._fields))
+
+
+def _request(location: Location, method: str, **params: object) -> Any:
+    """A connection each, so that threads share nothing and a restarted orchestrator is found."""
+    with client.Connection(location) as connection:
+        return connection.call(method, **params)
+
+
+def _sendable(text: str) -> str:
+    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
