@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from scripted.dsh import PLAIN_DSH, Dsh, next_session, until
 from scripted.model import bash, edit, prompt, read, write
 from support import trees
-from support.space import cli, kill
+from support.space import Space, cli, kill
 
 COMPLETED = {"kind": "completed"}
 
@@ -203,6 +204,65 @@ def test_a_failed_fork_rolls_the_files_back(project, tmp_path):
         assert reply["kind"] == "error" and "no fork today" in reply["text"]
         assert project.exact() == before
         assert dsh.turn(session, "THIRD", "Fine.") == COMPLETED
+
+
+def test_two_forks_run_at_once_learn_from_a_failure_and_one_is_adopted(project, tmp_path):
+    with Dsh(project.path, tmp_path / "dsh") as dsh:
+        session = dsh.start().new_session()
+        dsh.turn(session, "FIRST", [write("one", "1")])
+        base = re.search(r"latest (c\d+)", dsh.slash(session, "/tm-status")["text"])[1]
+        dsh.turn(session, "DOOMED", [bash("echo bad > app.py; echo $((6 * 7)) is wrong >&2; exit 3")])
+        next_session(dsh.slash(session, "/tm-undo"))
+        before, repository = project.exact(), trees.git_state(project.path)
+        sessions = {name: next_session(dsh.slash(session, f"/tm-fork {base} {name}")) for name in "ab"}
+    forks = {name: Space(path) for name, path in project.do("status")["forks"].items()}
+    with Dsh(project.path, tmp_path / "dsh") as dsh:
+        dsh.start()
+        for name, other in ("ab", "ba"):  # each waits for the other, so both are running
+            wait = f"touch {name}.log; while [ ! -e go.log ]; do sleep 0.05; done; git add -A; git -c user.name=A -c user.email=a@example.org commit -qm {name}"
+            steps = (
+                [read("app.py")],
+                [edit("app.py", "line 3", name)],
+                [write(f"not-{other}", "")],
+                [bash(wait)],
+            )
+            dsh.send(sessions[name], f"TRY-{name}", *steps)
+        until(lambda: all((forks[name] / f"{name}.log").exists() for name in "ab"))
+        for name, fork in forks.items():
+            (fork / "go.log").touch()
+            assert until(lambda: dsh.turn_ends(sessions[name])) == [COMPLETED]  # noqa: B023
+            assert (fork.texts()["app.py"], fork.human("git log -1 --format=%s")) == (
+                trees.lines(l3=name),
+                name + "\n",
+            )
+        assert (project.exact(), trees.git_state(project.path)) == (before, repository)
+
+        dsh.turn(sessions["a"], "AGAIN", "Fine.")
+        seen = dsh.model.last_conversation()
+        assert "FIRST" in seen and "TRY-b" not in seen and str(forks["a"].path) in seen
+        assert seen.count("exit status 3: 42 is wrong") == 1
+        assert last_write(forks["a"], "app.py")["turn"] == 2
+        assert dsh.slash(sessions["a"], "/tm-adopt a")["kind"] == "success"
+        assert project.texts()["app.py"] == trees.lines(l3="a") and "not-b" in project.texts()
+
+        back = next_session(dsh.slash(sessions["b"], "/tm-undo"))
+        assert forks["b"].texts()["app.py"] == trees.lines()
+        empty = next_session(dsh.slash(back, "/tm-fork c1 from-the-start"))
+        assert dsh.turn(empty, "FRESH", [write("fresh", "")]) == COMPLETED
+        assert "FIRST" not in dsh.model.last_conversation() and "fresh" not in forks["b"].texts()
+
+
+def test_a_fork_that_the_host_cannot_open_leaves_nothing(project, tmp_path):
+    saboteur = tmp_path / "saboteur.mjs"
+    saboteur.write_text("""export const inject = ['sessionController']
+        export function apply(ctx) { ctx.sessionController.inspect = () => { throw new Error('not today') } }""")
+    with Dsh(project.path, tmp_path / "dsh", rows=[{"insert": [{"id": "s", "name": str(saboteur)}]}]) as dsh:
+        session = dsh.start().new_session()
+        dsh.turn(session, "FIRST", "Fine.")
+        before = project.do("tree")
+        assert "not today" in dsh.slash(session, "/tm-fork latest alt")["text"]
+        assert (project.do("tree"), os.listdir(f"{project.state.directory}/forks")) == (before, [])
+        assert project.fork().texts() == project.texts()
 
 
 def test_headless_turns_are_undone_from_a_terminal(project, dsh):

@@ -27,6 +27,9 @@ class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
     max_quarantine_bytes: int = 10 * GIB
     max_kept_copy_bytes: int = 1 * GIB
     min_free_bytes: int = GIB // 2
+    ref_prefix: str = "refs/dsh-tm"
+    enable_reflection_advisor: bool = True
+    inject_reflection: bool = True
     enable_web_ui: bool = msgspec.field(default=True, name="enableWebUI")
     web_host: Literal["127.0.0.1", "localhost", "::1"] = "127.0.0.1"
     web_port: int = 3088

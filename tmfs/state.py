@@ -36,6 +36,12 @@ class State:
         # "+" is in no branch name, so two names never share a directory.
         return f"{self.directory}/workspaces/{workspace.replace('/', '+')}"
 
+    def upper(self, fork: str) -> str:
+        return f"{self.of_workspace(fork)}/upper"
+
+    def fork_path(self, fork: str) -> str:
+        return f"{self.directory}/forks/{fork.replace('/', '+')}"
+
     def spool(self, workspace: str) -> str:
         return f"{self.of_workspace(workspace)}/spool"
 
@@ -65,6 +71,10 @@ def locate(directory: str) -> Location | None:
         above.append(os.path.dirname(above[-1]))
     if mount := next((by_path[path] for path in above if path in by_path), None):
         return Location(State(f"{home}/{mount.project}"), mount.workspace, mount.path, mount)
+    match directory.removeprefix(home + "/").split("/"):
+        case [project, "forks", name, *_] if project:  # where a fork is mounted, when it is
+            state, name = State(f"{home}/{project}"), name.replace("+", "/")
+            return Location(state, name, state.fork_path(name), None)
     for path in above:
         if os.path.isdir(path) and (state := state_of(path)).exists():
             return Location(state, MAIN, path, mounts.find(state.project, MAIN))

@@ -113,6 +113,9 @@ class Space:
         with self.turn(session) as call:
             return [call(script) for script in scripts]
 
+    def fork(self, name="alt", checkpoint="latest"):
+        return Space(self.do("fork", checkpoint, name)["path"])
+
     def exact(self):
         return trees.exact(self.path)
 

@@ -54,17 +54,20 @@ export async function apply(ctx, config) {
     const typed = messages.filter(({ source }) => source?.kind === 'user')
     const prompt = textOf((typed.length ? typed : messages).flatMap(({ content }) => content))
     const { turn, notices } = await state.link.insist('begin_turn', { session: sessions.describe(agent), prompt })
-    Object.assign(state, { turn, open: true })
+    Object.assign(state, { turn, open: true, question: typed.at(-1)?.id, answer: undefined })
     return notices
   }
 
   ctx.on('session/event', (session, { type, seq, data }) => {
-    const state = type === 'turn/end' ? sessions.find(session.id) : undefined
+    const state = sessions.find(session.id)
     if (!state?.open) return
+    if (type === 'assistant/message') state.answer = data.message?.id
+    if (type !== 'turn/end') return
     state.open = false
     const outcome = OUTCOMES[data.reason?.kind] ?? 'failed'
     const error = data.reason?.error?.message
-    sessions.closing(state.link.insist('end_turn', { turn: state.turn, outcome, anchor: seq, error }).catch(warn))
+    const { turn, question, answer } = state
+    sessions.closing(state.link.insist('end_turn', { turn, outcome, anchor: seq, error, question, answer }).catch(warn))
   })
 
   ctx.on('tools/execute', async (exec, next) => {
@@ -134,9 +137,12 @@ function textOf(blocks) {
 function endingOf(result) {
   if (!result) return { outcome: 'aborted' }
   if (result.isError) return { outcome: 'failed', error: String(result.error?.message).slice(0, LONGEST_TEXT) }
-  const { exitCode, timedOut, stderr, jobId } = result.value ?? {}
+  const { exitCode, timedOut, stderr, stdout, jobId } = result.value ?? {}
   if (!exitCode && !timedOut) return { outcome: 'success', background: jobId !== undefined }
   // DSH does not count a failed shell command as an error.
   const cause = timedOut ? 'timed out' : `exit status ${exitCode}`
-  return { outcome: 'failed', error: `${cause}: ${(stderr?.text ?? '').slice(-LONGEST_TEXT / 2)}`.replace(/: $/, '') }
+  const output = stderr?.text || stdout?.text || ''
+  // Whole lines, since the end of a secret no longer looks like one.
+  const tail = output.length > LONGEST_TEXT / 2 ? output.slice(-LONGEST_TEXT / 2).replace(/^.*\n?/, '') : output
+  return { outcome: 'failed', error: `${cause}: ${tail}`.replace(/: $/, '') }
 }

@@ -19,8 +19,8 @@ class Host(Protocol):
     def hold(self) -> AbstractContextManager[None]:
         """Keep the conversation from starting a turn. Refuses if it is in one."""
 
-    def fork(self, session: str, anchor: int | None) -> str:
-        """Start a session with the log of `session` up to `anchor`, and return its id."""
+    def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
+        """Start a session with the log of `session` up to `anchor`, here or in `cwd`, and return its id."""
 
 
 class Orchestrator(Protocol):
@@ -52,6 +52,12 @@ class Context(NamedTuple):
                 [given],
             )
         return path
+
+    def outside_path(self, given: str) -> str:
+        """An absolute path, which need not be in the workspace."""
+        if "\0" in given or not given:
+            raise TmfsError("BAD_REQUEST", f"{given!r} is not a path.", "Check the argument.")
+        return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(given)))
 
     def session(self, *, changes_files: bool = False) -> Session | None:
         """The session that was named, or else the one last active."""

@@ -8,18 +8,20 @@ from tmfs.commands.context import Context
 from tmfs.commands.text import BOLD, CYAN, DIM, RED, YELLOW, Part, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import LATEST, Checkpoint, id_of, name_of
+from tmfs.state import MAIN
 from tmfs.store import trees
-from tmfs.timeline.agents import storable
-from tmfs.timeline.authors import shorten
+from tmfs.timeline import agents, reflection
+from tmfs.timeline.authors import short_session, shorten
 from tmfs.timeline.workspace import Workspace
 
 _LONGEST_LABEL = 200
 _LONGEST_PROMPT = 60
+_MOST_PATHS = 3
 
 
 def checkpoint(context: Context, label: str | None = None) -> Reply:
     workspace = context.workspace
-    label = storable(label or "").strip() or None
+    label = agents.redacted(label or "").strip() or None
     if label and len(label) > _LONGEST_LABEL:
         raise TmfsError("BAD_REQUEST", f"A label has at most {_LONGEST_LABEL} characters.", "Shorten it.")
     if label and (label == LATEST or id_of(label) is not None or workspace.checkpoints.head_of(label)):
@@ -41,6 +43,8 @@ def checkpoint_json(workspace: Workspace, checkpoint: Checkpoint) -> dict[str, A
     return {
         "id": checkpoint.name,
         "parent": checkpoint.parent and name_of(checkpoint.parent),
+        "merged": checkpoint.merged and name_of(checkpoint.merged),
+        "workspace": checkpoint.workspace,
         "branch": checkpoint.branch,
         "kind": checkpoint.kind,
         "time": checkpoint.time,
@@ -84,11 +88,11 @@ def list_checkpoints(context: Context, limit: int = 20, all: bool = False) -> Re
             [
                 Styled(CYAN, checkpoint.name),
                 Styled(DIM, clock(checkpoint.time)),
-                Styled(DIM, (facts["session"] or "")[:16] if several else ""),
+                Styled(DIM, short_session(facts["session"] or "") if several else ""),
                 describe_kind(checkpoint, facts),
                 plural(count, "file") if count else "",
                 Styled(YELLOW, f"undo {facts['undo']}" if facts["undo"] else ""),
-                describe_subject(checkpoint, facts),
+                describe_subject(workspace, checkpoint, facts),
             ]
         )
     if not rows:
@@ -112,23 +116,42 @@ def describe_kind(checkpoint: Checkpoint, facts: dict[str, Any]) -> Part:
             return f"after turn {facts['turn']}"
         case "call":
             return Styled(DIM, f"before {facts['tool']}")
-        case "manual" | "mount" | "rescue" | "recovery":
+        case "manual" | "mount" | "rescue" | "recovery" | "fork" | "drop":
             return checkpoint.kind
+        case "adopt" if facts["merged"]:
+            return f"adopted {facts['merged']}"
     return f"after {checkpoint.kind}"
 
 
-def describe_subject(checkpoint: Checkpoint, facts: dict[str, Any]) -> Part:
+def first_line(prompt: str, length: int) -> str:
+    return shorten(prompt.strip().partition("\n")[0], length)
+
+
+def describe_subject(workspace: Workspace, checkpoint: Checkpoint, facts: dict[str, Any]) -> Part:
     if checkpoint.label:
         return Styled(BOLD, checkpoint.label)
     if checkpoint.kind == "turn-start":
-        return shorten(facts["prompt"], _LONGEST_PROMPT)
+        return first_line(facts["prompt"], _LONGEST_PROMPT)
+    if checkpoint.kind == "turn-end" and (turn := workspace.turns.turn(checkpoint.turn)):
+        facts["paths"] = reflection.touched(workspace, turn, _MOST_PATHS)
+        more = ", …" if (turn.changed or 0) > _MOST_PATHS else ""
+        return Styled(DIM, ", ".join(facts["paths"]) + more)
     return Styled(DIM, facts["call"] or "")
+
+
+def _tree_of(workspace: Workspace, name: str, *, live: bool) -> bytes:
+    """With `live`, a branch that a workspace is on stands for its files as they are now."""
+    checkpoint = workspace.checkpoints.resolve(name)
+    owner = workspace.project.workspaces.get(checkpoint.workspace)
+    if owner and (live or owner is not workspace) and owner.record.read().branch == name.strip():
+        return owner.capture().tree if owner.name == MAIN or owner.tracker.mount else checkpoint.tree
+    return checkpoint.tree
 
 
 def diff(context: Context, old: str, new: str | None = None, names: bool = False) -> Reply:
     workspace = context.workspace
-    before = workspace.checkpoints.resolve(old).tree
-    after = workspace.checkpoints.resolve(new).tree if new is not None else workspace.capture().tree
+    before = _tree_of(workspace, old, live=new is not None)
+    after = _tree_of(workspace, new, live=True) if new is not None else workspace.capture().tree
     found = changes.worth_showing(
         [c for c in trees.diff(workspace.engine, before, after) if not c.is_left_out]
     )

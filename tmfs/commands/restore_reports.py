@@ -20,6 +20,8 @@ _DONE = {
     "restore": "Restored",
     "restore-files": "Restored files from",
     "recover": "Recovered",
+    "fork": "Branched from",
+    "adopt": "Adopted",
 }
 
 
@@ -29,7 +31,7 @@ def _reasons(reasons: dict[bytes, str]) -> list[dict[str, str]]:
 
 def _facts(plan: Plan) -> dict[str, Any]:
     return {
-        "target": plan.aim.base.name,
+        "target": plan.aim.target.name,
         "mode": plan.options.mode,
         "changes": [changes.to_json(change) for change in changes.worth_showing(plan.changes)],
         "notKept": _reasons(plan.not_kept),
@@ -87,7 +89,13 @@ def previewed(context: Context, plan: Plan, id: str | None, expires: float | Non
 def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Reply:
     session = outcome.position.session if outcome.position else None
     reply = Reply(
-        rescue=outcome.rescue.name, id=outcome.result.name, session=session, forked=forked, **_facts(plan)
+        path=context.workspace.path,
+        branch=outcome.result.branch,
+        rescue=outcome.rescue.name,
+        id=outcome.result.name,
+        session=session,
+        forked=forked,
+        **_facts(plan),
     )
     summary = f"{_DONE[plan.aim.command]} {plan.aim.what}: {plural(len(reply.data['changes']), 'change')}."
     reply.line(Styled(BOLD, summary), Styled(CYAN, f" Continue in {session}" if forked else ""))

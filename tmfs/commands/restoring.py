@@ -14,20 +14,20 @@ from tmfs.restore import aims, journal, planner, previews
 from tmfs.restore import recover as recovery
 from tmfs.restore.aims import Aim
 from tmfs.restore.plan import Options, Plan
-from tmfs.timeline import agents
+from tmfs.timeline import agents, reflection
 from tmfs.timeline.workspace import Workspace
 
 _MOST_PATHS_IN_NOTICE = 30
 
 
 def undo(context: Context, count: int = 1, **flags: Any) -> Reply:
-    timeline = _timeline(context, flags)
-    return _restore(context, lambda: aims.undo(context.workspace, timeline, count), **flags)
+    timeline = timeline_of(context, flags)
+    return restore_by(context, lambda: aims.undo(context.workspace, timeline, count), **flags)
 
 
 def redo(context: Context, **flags: Any) -> Reply:
-    timeline = _timeline(context, flags) if context.session_name else None
-    return _restore(context, lambda: aims.redo(context.workspace, timeline), **flags)
+    timeline = timeline_of(context, flags) if context.session_name else None
+    return restore_by(context, lambda: aims.redo(context.workspace, timeline), **flags)
 
 
 def revert(
@@ -38,11 +38,11 @@ def revert(
     workspace = context.workspace
     if call is not None:  # which names its own session
         session, name = context.session(), agents.storable(call.strip())
-        return _restore(
+        return restore_by(
             context, lambda: aims.revert_call(workspace, session and session.timeline, name), **flags
         )
-    timeline = _timeline(context, flags)
-    return _restore(context, lambda: aims.revert_turns(workspace, timeline, turn), **flags)
+    timeline = timeline_of(context, flags)
+    return restore_by(context, lambda: aims.revert_turns(workspace, timeline, turn), **flags)
 
 
 def preview(context: Context, checkpoint: str, paths: list[str] | None = None, **flags: Any) -> Reply:
@@ -73,7 +73,7 @@ def recover(context: Context, path: str, preview: bool = False) -> Reply:
         return _carry_out(context, plan, None)
 
 
-def _timeline(context: Context, flags: dict[str, Any]) -> str | None:
+def timeline_of(context: Context, flags: dict[str, Any]) -> str | None:
     session = context.session(changes_files=not flags.get("preview"))
     return session and session.timeline
 
@@ -81,20 +81,22 @@ def _timeline(context: Context, flags: dict[str, Any]) -> str | None:
 def _to_checkpoint(
     context: Context, command: str, name: str, paths: list[str] | None, flags: dict[str, Any]
 ) -> Reply:
-    workspace, timeline = context.workspace, _timeline(context, flags)
+    workspace, timeline = context.workspace, timeline_of(context, flags)
     target, selected = workspace.checkpoints.resolve(name), tuple(sorted(map(context.path, paths or ())))
-    return _restore(
+    return restore_by(
         context, lambda: aims.to_checkpoint(workspace, timeline, command, target, selected), **flags
     )
 
 
-def _restore(
+def restore_by(
     context: Context,
     take_aim: Callable[[], Aim],
+    finish_plan: Callable[[Plan, bool], None] | None = None,
     preview: bool = False,
     plan: str | None = None,
     **options: Any,
 ) -> Reply:
+    """`finish_plan` may add notes. Its second argument says whether the plan is about to be carried out."""
     workspace = context.workspace
     with workspace.project.lock:
         promised = None if plan is None else previews.spend(workspace, plan)
@@ -114,6 +116,8 @@ def _restore(
             raise previews.invalid(
                 "The files, HEAD, the target or the options are not as they were at the preview."
             )
+        if finish_plan:
+            finish_plan(made, not preview and not made.refusal())
         if preview:
             return restore_reports.previewed(context, made, *previews.issue(made))
         return _carry_out(context, made, host)
@@ -142,7 +146,10 @@ def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply:
             return position
         return position._replace(session=host.fork(position.session, position.anchor))
 
-    outcome = journal.carry_out(plan, move_conversation, None if forks else _notice(plan))
+    notices = [None if forks or aim.timeline is None else _notice(plan)]
+    if aim.position and aim.command != "redo":
+        notices.append(reflection.for_model(context.workspace, aim.target, aim.timeline, aim.position))
+    outcome = journal.carry_out(plan, move_conversation, list(filter(None, notices)))
     return restore_reports.done(context, plan, outcome, forked=forks)
 
 

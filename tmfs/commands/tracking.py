@@ -7,7 +7,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.system import processes
-from tmfs.timeline import mounting
+from tmfs.timeline import forks, mounting
 from tmfs.timeline.trackers import MountTracker
 from tmfs.timeline.workspace import Workspace
 
@@ -19,10 +19,19 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
     if at is not None and no_mount:
         raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
     workspace = context.workspace
-    at = None if at is None else os.path.realpath(os.path.join(context.cwd, os.path.expanduser(at)))
+    if isinstance(workspace, forks.Fork) and (at is not None or no_mount):
+        raise TmfsError(
+            "BAD_REQUEST", "A fork is always mounted at its own path.", "Run `tmfs mount` with no flags."
+        )
+    at = None if at is None else os.path.realpath(context.outside_path(at))
     already = workspace.tracker.mount is not None
     mounting.start(workspace, mounted=not no_mount, at=at)
     reply = _tracking_reply(workspace)
+    for fork in forks.descendants(workspace):
+        try:
+            mounting.ensure(fork)
+        except TmfsError as error:
+            reply.line(Styled(YELLOW, f"The fork {fork.name} is not mounted: {str(error).splitlines()[0]}"))
     if no_mount:
         return reply.line(f"Tracking {workspace.path} with no mount: {_WITHOUT_MOUNT}.")
     reply.line("Already mounted at " if already else "Mounted ", Styled(BOLD, workspace.path))
@@ -57,15 +66,16 @@ def stop(context: Context) -> Reply:
     workspace = context.workspace
     path, mount, was_on = workspace.path, workspace.tracker.mount, workspace.record.read().mode != "off"
     inside = [pid for pid in processes.working_in(path) if pid != context.caller] if mount else []
-    server = _server_pid(workspace)
-    mounting.stop(workspace)
+    stopping = []
+    for each in (*reversed(forks.descendants(workspace)), workspace):
+        server = _server_pid(each)
+        if server and not set(processes.working_in(each.path)) - {context.caller}:
+            stopping.append(server)
+        mounting.stop(each)
     context.orchestrator.stop_when_answered()
-    reply = Reply(
-        path=path,
-        mounted=False,
-        inside=inside,
-        stopping=[os.getpid(), *([server] if server and not inside else [])],
-    )
+    if not any(map(mounting.is_on, workspace.project.workspaces.values())):
+        stopping.append(os.getpid())
+    reply = Reply(path=path, mounted=False, inside=inside, stopping=stopping)
     if mount is None:
         return reply.line(f"Stopped tracking {path}." if was_on else f"{path} was not being tracked.")
     reply.line(f"Unmounted {path}. The files are plain files, and the history is kept.")
@@ -94,6 +104,8 @@ def status(context: Context) -> Reply:
         "dashboard": context.orchestrator.dashboard if on else None,
         "log": state.log,
         "state": state.directory,
+        "branch": workspace.record.read().branch,
+        "forks": {fork.name: fork.path for fork in forks.descendants(workspace)},
         "engine": workspace.engine.name,
         "latest": latest and latest.name,
         "session": session and workspace.turns.position(session.timeline).session,
@@ -117,6 +129,8 @@ def status(context: Context) -> Reply:
         "Tracking": tracking,
         "History": f"{count} in the {workspace.engine.name} engine"
         + (f", latest {latest.name}" if latest else ""),
+        "Branch": reply.data["branch"],
+        "Forks": ", ".join(reply.data["forks"]),
         "Session": reply.data["session"] or "",
         "In a turn": ", ".join(reply.data["running"]),
         "Processes": ", ".join(map(str, reply.data["pids"])),

@@ -15,7 +15,7 @@ from tmfs.errors import TmfsError
 from tmfs.restore import journal
 from tmfs.state import MAIN, State
 from tmfs.system import background, streams
-from tmfs.timeline import agents, mounting
+from tmfs.timeline import agents, forks, mounting
 from tmfs.timeline.project import Project
 from tmfs.timeline.repositories import Repository
 from tmfs.timeline.workspace import Workspace
@@ -33,7 +33,9 @@ class Orchestrator:
         self.project = Project(
             state, in_git=lambda: root is not None and Repository.enclosing(root) is not None
         )
-        self._workspaces = {MAIN: mounting.reopen(self.project, MAIN, root)}
+        self._workspaces = self.project.workspaces
+        mounting.reopen(self.project, root)
+        forks.reopen_all(self.project)
         self._peers: list[Peer] = []
         self._stopping = False
         self._answering = 0
@@ -52,19 +54,16 @@ class Orchestrator:
                 )  # the next restore says so
 
     def workspace(self, name: str) -> Workspace:
-        if name not in self._workspaces:
-            raise TmfsError(
-                "BRANCH_NOT_FOUND", f"There is no workspace named {name!r}.", "Run `tmfs status`."
-            )
-        return self._workspaces[name]
+        return forks.find(self.project, name)
 
     def host_of(self, timeline: str) -> Host | None:
         peer = next((peer for peer in reversed(self._peers) if timeline in peer.timelines), None)
         return Conversation(peer, timeline) if peer else None
 
     def stop_when_answered(self) -> None:
-        self._stopping = True
-        self._stop_listening()
+        if not any(map(mounting.is_on, list(self._workspaces.values()))):
+            self._stopping = True
+            self._stop_listening()
 
     def _stop_listening(self) -> None:
         with suppress(FileNotFoundError):
@@ -97,7 +96,8 @@ class Orchestrator:
         self._turn_began.set()
 
     def turn_ended(self, workspace: Workspace) -> None:
-        self._to_sweep.add(workspace)
+        if workspace.name == MAIN:  # nothing goes around a fork's mount
+            self._to_sweep.add(workspace)
         self._turn_ended.set()
 
     async def serve(self) -> None:
@@ -132,7 +132,7 @@ class Orchestrator:
                 self._done.set()
 
     def _is_needed(self) -> bool:
-        return bool(self._peers) or any(map(mounting.is_on, self._workspaces.values()))
+        return bool(self._peers) or any(map(mounting.is_on, list(self._workspaces.values())))
 
     async def _stop_if_unneeded(self) -> None:
         await trio.sleep(_FIRST_CLIENT_SECONDS)

@@ -136,13 +136,14 @@ class Conversation:
             with suppress(TmfsError):  # a hold also ends with its connection
                 self._peer.ask("release", token=token)
 
-    def fork(self, session: str, anchor: int | None) -> str:
-        child = self._peer.ask("fork", session=session, anchor=anchor, like=min(self._sessions))
+    def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
+        child = self._peer.ask("fork", session=session, anchor=anchor, like=min(self._sessions), cwd=cwd)
         if not isinstance(child, str) or not child:
             raise TmfsError(
                 "WORKSPACE_HOST_INVALID_RESULT", "The agent's fork gave no session. Nothing was changed."
             )
-        self._sessions.add(child)
+        if cwd is None:
+            self._sessions.add(child)
         return child
 
 

@@ -25,9 +25,12 @@ Reply = TypeVar("Reply")
 _STATFS_FIELDS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
 _DOTS = [b".", b".."]
 
-_CACHED_ABSENCE = EntryAttributes()
-_CACHED_ABSENCE.st_ino = 0
-_CACHED_ABSENCE.entry_timeout = LONG
+
+@functools.cache
+def _absence(lifetime: float) -> EntryAttributes:
+    reply = EntryAttributes()
+    reply.st_ino, reply.entry_timeout = 0, lifetime
+    return reply
 
 
 def handler(serve: Callable[Arguments, Reply]) -> Callable[Arguments, Coroutine[Any, Any, Reply]]:
@@ -114,8 +117,8 @@ class Adapter(pyfuse3.Operations):
         parent = self._nodes[parent_inode]
         if node := parent.view.lookup(parent, name):
             return _entry(node)
-        if parent.view.may_cache_absence(parent, name):
-            return _CACHED_ABSENCE
+        if lifetime := parent.view.absence_lifetime(parent, name):
+            return _absence(lifetime)
         raise failure(errno.ENOENT)
 
     async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
@@ -209,7 +212,7 @@ class Adapter(pyfuse3.Operations):
     @handler
     def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
         node = self._nodes[inode]
-        return FileInfo(node.view.open(node, flags, ctx.pid).number, False, node.lifetime == LONG)
+        return FileInfo(node.view.open(node, flags, ctx.pid).number, False, node.lifetime > 0)
 
     @handler
     def read(self, fh: int, off: int, size: int) -> bytes:

@@ -59,26 +59,37 @@ class RealDirectory:
         """Get ready to change `path` in place. True if its open descriptors are now out of date."""
         return False
 
-    def pin(self, path: bytes) -> int:
+    def pin(self, path: bytes) -> int | None:
+        """Hold a file that is about to lose its last name, so that its number is not given to another."""
         return self.open(path, os.O_PATH)
+
+    def sync_layout(self) -> None:
+        """Make durable whatever else an fsync depends on. Called in a thread."""
+
+    def _provide_parent(self, path: bytes) -> None:
+        """Called before `path` is made."""
 
     def is_on_disk(self, path: bytes) -> bool:
         """Whether what is at `path` really lies there below `root`."""
         return True
 
     def create(self, path: bytes, flags: int, mode: int) -> int:
+        self._provide_parent(path)
         return self.open(path, flags | os.O_CREAT | os.O_EXCL, mode)
 
     def mkdir(self, path: bytes, mode: int) -> None:
         os.mkdir(path, mode, dir_fd=self.root)
 
     def mknod(self, path: bytes, mode: int, device: int) -> None:
+        self._provide_parent(path)
         os.mknod(path, mode, device, dir_fd=self.root)
 
     def symlink(self, path: bytes, target: bytes) -> None:
+        self._provide_parent(path)
         os.symlink(target, path, dir_fd=self.root)
 
     def link(self, path: bytes, existing: bytes) -> None:
+        self._provide_parent(path)
         os.link(existing, path, src_dir_fd=self.root, dst_dir_fd=self.root, follow_symlinks=False)
 
     def unlink(self, path: bytes) -> None:

@@ -5,9 +5,11 @@ import os
 import stat
 import time
 
-from tmfs.fs.nodes import LONG, failure
+from tmfs.fs import borrowed
+from tmfs.fs.nodes import LONG, SHORT, failure
 from tmfs.fs.stored import StoredFiles, make_status
 from tmfs.ledger.checkpoints import Checkpoint, Checkpoints, id_of, name_of
+from tmfs.paths import within
 from tmfs.store import trees
 from tmfs.store.entry import Entry
 
@@ -20,11 +22,12 @@ _MOST_CACHED = 256
 class History:
     """The backing of the `.tm` view. It reads the ledger and store itself, and so needs no orchestrator."""
 
-    def __init__(self, checkpoints: Checkpoints, stored: StoredFiles) -> None:
+    def __init__(self, checkpoints: Checkpoints, stored: StoredFiles, lenders: list[list[bytes]]) -> None:
+        self._borrowed = borrowed.Borrowed(lenders)
         self._checkpoints = checkpoints
         self._stored = stored
         self._known: dict[bytes, Checkpoint] = {}
-        self._started = time.time()
+        self._started = time.time_ns()
 
     def root_number(self) -> int:
         return make_status(NAME + b"/", 0, 0, 0).st_ino
@@ -34,6 +37,8 @@ class History:
         if path.startswith(_INSIDE):
             found = self._find(path)
             return found and self._stored.status(identity, found[1], found[0].time)
+        if within(path, borrowed.NAME):
+            return self._borrowed.lstat(path)
         links = self._links()
         if path in links:
             return make_status(identity, stat.S_IFLNK | 0o777, len(links[path]), self._started)
@@ -47,6 +52,8 @@ class History:
         if path.startswith(_INSIDE):
             listing = self._stored.engine.listing(self._entry(path).id)
             return [name for name, entry in listing.items() if not entry.is_left_out]
+        if within(path, borrowed.NAME):
+            return self._borrowed.names(path)
         prefix = path + b"/" if path else b""
         below = [
             p[len(prefix) :] for p in (_CHECKPOINTS, b"branches", *self._links()) if p.startswith(prefix)
@@ -61,13 +68,15 @@ class History:
         raise failure(errno.ENOENT)
 
     def open(self, path: bytes, flags: int, mode: int = 0) -> int:
+        if within(path, borrowed.NAME):
+            return self._borrowed.open(path)
         return self._stored.open(self._entry(path))
 
     def number(self, status: os.stat_result) -> int:
         return status.st_ino
 
     def lifetime(self, path: bytes) -> float:
-        return LONG if path.startswith(_INSIDE) else 0
+        return LONG if path.startswith(_INSIDE) else SHORT if within(path, borrowed.NAME) else 0
 
     def _links(self) -> dict[bytes, bytes]:
         heads = {b"branches/" + name.encode(): id for name, id in self._checkpoints.branch_heads().items()}

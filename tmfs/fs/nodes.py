@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 ROOT_NUMBER = 1
 # How long the kernel may cache what tmfs is sure to hear about when it changes.
 LONG = 24 * 3600.0
+# And what a fork reads from its parent, whose changes it does not hear about.
+SHORT = 2.0
 
 
 def failure(code: int) -> OSError:

@@ -23,7 +23,9 @@ from tmfs.fs.deferred import Deferred
 from tmfs.fs.history import History
 from tmfs.fs.kernel import Invalidator
 from tmfs.fs.launch import Launch
+from tmfs.fs.lower import Lower
 from tmfs.fs.nodes import Table
+from tmfs.fs.overlay import Overlay
 from tmfs.fs.recorder import Recorder
 from tmfs.fs.stored import StoredFiles
 from tmfs.fs.view import View
@@ -52,24 +54,34 @@ class FileServer:
         stored = StoredFiles(engine, state.scratch)
         quarantine = Quarantine(state.quarantine, launch.settings)
         quarantine.measure()
-        directory = RealDirectory(os.open(launch.root, files.DIRECTORY))
+        directory = RealDirectory(root := os.open(launch.root, files.DIRECTORY))
+        lenders = []
+        if launch.layers:
+            lower = Lower(launch.layers, stored, launch.mount_point)
+            lenders = lower.lenders()
+            directory = Overlay(root, lower, state.of_workspace(launch.workspace))
         spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment)
         self._recorder = Recorder(directory, spool, engine, quarantine, PreservedPaths(launch.settings))
-        self._watcher: Watcher | None = None
-        try:
-            self._watcher = Watcher(directory, self._recorder.tracks_inside)
-            self._watcher.watch_tree(b"")
-        except OSError as error:
-            log.warning("no inotify (%s): raise fs.inotify.max_user_instances to avoid full scans", error)
+        # Nothing else writes a fork's upper directory.
+        self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
-        history = History(Checkpoints(database, launch.workspace), stored)
+        history = History(Checkpoints(database, launch.workspace), stored, lenders)
         past = View(table, history, history.root_number()).root
         self._kernel = Invalidator()
         self._view = WorkspaceView(table, directory, self._recorder, self._watcher, self._kernel, past)
-        if self._watcher is None or self._watcher.exhausted:
+        if not launch.layers and (self._watcher is None or self._watcher.exhausted):
             self._view.go_blind()
         self._adapter = Adapter(self._view)
         self._detached = trio.Event()
+
+    def _watch(self, directory: RealDirectory) -> Watcher | None:
+        try:
+            watcher = Watcher(directory, self._recorder.tracks_inside)
+        except OSError as error:
+            log.warning("no inotify (%s): raise fs.inotify.max_user_instances to avoid full scans", error)
+            return None
+        watcher.watch_tree(b"")
+        return watcher
 
     def mount(self) -> None:
         source = mounts.source_name(self._state.project, self._launch.workspace)

@@ -13,10 +13,13 @@ from tmfs.store.entry import FILE_TYPES, Entry, Kind
 from tmfs.system import files
 
 
-def make_status(identity: bytes, mode: int, size: int, time: float) -> os.stat_result:
+def stored_number(identity: bytes) -> int:
+    return STORED_NUMBERS + (int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest()) >> 3)
+
+
+def make_status(identity: bytes, mode: int, size: int, nanoseconds: int) -> os.stat_result:
     """Stat data for something that is on no disk. Its inode number depends on `identity` alone."""
-    number = STORED_NUMBERS + (int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest()) >> 3)
-    seconds, nanoseconds = int(time), int(time) * 10**9
+    number, seconds = stored_number(identity), nanoseconds // 10**9
     extra = {"st_blksize": 4096, "st_blocks": -(-size // 512), "st_rdev": 0}
     extra |= {"st_atime_ns": nanoseconds, "st_mtime_ns": nanoseconds, "st_ctime_ns": nanoseconds}
     # One link, for directories too: that tells `find` not to count on it.
@@ -31,17 +34,14 @@ class StoredFiles:
 
     def status(self, identity: bytes, entry: Entry, time: float) -> os.stat_result:
         size = self.engine.size(entry.id) if entry.has_content else 4096
-        return make_status(identity, FILE_TYPES[entry.kind] | entry.mode, size, time)
+        return make_status(identity, FILE_TYPES[entry.kind] | entry.mode, size, int(time) * 10**9)
 
     def open(self, entry: Entry) -> int:
         """A descriptor of the entry's content. Large files are unpacked to disk, in a thread."""
         if entry.kind is not Kind.FILE:
             raise failure(errno.EISDIR if entry.is_directory else errno.ELOOP)
         if self.engine.size(entry.id) <= files.CHUNK:
-            content = self.engine.read(entry.id)
-            descriptor = os.memfd_create("tmfs")
-            files.write_chunks(descriptor, [content])
-            return descriptor
+            return files.in_memory(self.engine.read(entry.id))
         unpacked = self._unpacked.setdefault(entry.id, Slow(lambda: self._unpack(entry.id)))
         descriptor = unpacked.result()
         del self._unpacked[entry.id]

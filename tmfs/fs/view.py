@@ -5,6 +5,7 @@ import os
 import stat
 from contextlib import suppress
 
+from tmfs.errors import TmfsError
 from tmfs.fs.backing import Backing
 from tmfs.fs.deferred import Deferred
 from tmfs.fs.nodes import LONG, Directory, Handle, Node, Table, failure
@@ -29,12 +30,13 @@ class View:
         self._before_reading(parent)
         return self.load(parent, name, parent.child_path(name))
 
-    def may_cache_absence(self, parent: Node, name: bytes) -> bool:
+    def absence_lifetime(self, parent: Node, name: bytes) -> float:
         absent = parent.entries.absent
-        if parent.lifetime != LONG or len(absent) >= _MOST_ABSENT_NAMES:
-            return False
-        absent.add(name)
-        return True
+        if parent.lifetime == LONG:
+            if len(absent) >= _MOST_ABSENT_NAMES:
+                return 0
+            absent.add(name)
+        return parent.lifetime
 
     def names(self, directory: Node) -> list[bytes]:
         entries = directory.entries
@@ -133,6 +135,6 @@ class View:
     def hold_open(self, handles: "tuple[Handle, ...] | list[Handle]") -> None:
         """Really open files that were opened lazily, while their names and modes still allow it."""
         for handle in handles:
-            if handle.descriptor is None and handle.node.directory is None and handle.node.view is self:
-                with suppress(OSError, Deferred):
-                    self.descriptor(handle)
+            if handle.descriptor is None and handle.node.directory is None:
+                with suppress(OSError, Deferred, TmfsError):
+                    handle.node.view.descriptor(handle)

@@ -168,11 +168,12 @@ class WorkspaceView(WatchedView):
         elif (node.links or node is self.root) and self.directory.is_on_disk(node.path()):
             descriptor = self._open_node(node, os.O_RDONLY)
         else:
-            return lambda: None
+            return self.directory.sync_layout
 
         def sync() -> None:
             try:
                 (os.fdatasync if data_only else os.fsync)(descriptor)
+                self.directory.sync_layout()
             finally:
                 os.close(descriptor)
 
@@ -262,6 +263,7 @@ class WorkspaceView(WatchedView):
 
     def _make_writable(self, node: Node, *, content: bool = True) -> None:
         if node.links and self.directory.make_writable(node.path(), content=content):
+            node.changed()
             for handle in node.handles:
                 if handle.descriptor is not None:
                     os.close(handle.descriptor)
@@ -289,13 +291,17 @@ class WorkspaceView(WatchedView):
         return node, node.status
 
     def _take_name(self, node: Node, path: bytes, change: Callable[[], None], before: Before) -> None:
+        was_alone = node.status is not None and node.status.st_nlink == 1
+
         def pin_and_change() -> None:
             if len(node.links) == 1 and node.pin is None:
+                if node.handles:
+                    self._make_writable(node)
                 node.pin = self.directory.pin(path)
             change()
 
         self._attempt(pin_and_change, before)
-        node.quarantined = before.was is Was.KEPT and node.status is not None and node.status.st_nlink == 1
+        node.quarantined = before.was is Was.KEPT and was_alone
         node.changed()
 
     def rename(self, parent: Node, name: bytes, to: Node, new_name: bytes, flags: int, thread: int) -> None:

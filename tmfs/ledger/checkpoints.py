@@ -1,6 +1,7 @@
 """The checkpoint table, and the names that users give checkpoints."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -50,6 +51,7 @@ class Checkpoint(NamedTuple):
     label: str | None
     turn: int | None
     call: int | None
+    merged: int | None = None
 
     @property
     def name(self) -> str:
@@ -109,6 +111,33 @@ class Checkpoints:
     def previous(self, checkpoint: Checkpoint) -> Checkpoint | None:
         return self._first("+workspace = ? AND id < ? ORDER BY id DESC", checkpoint.workspace, checkpoint.id)
 
+    def lineage(self, checkpoint: Checkpoint | None) -> Iterator[Checkpoint]:
+        """A checkpoint and its ancestors, nearest first."""
+        while checkpoint:
+            yield checkpoint
+            checkpoint = self.find(checkpoint.parent)
+
+    def descendants(self, checkpoint: Checkpoint, kind: str) -> list[Checkpoint]:
+        sql = """WITH RECURSIVE below (id) AS (
+            SELECT ? UNION ALL SELECT checkpoints.id FROM checkpoints JOIN below ON parent = below.id
+        ) SELECT checkpoints.* FROM below CROSS JOIN checkpoints USING (id) WHERE kind = ? ORDER BY id"""
+        return self._db.all(Checkpoint, sql, checkpoint.id, kind)
+
+    def common_ancestor(self, one: Checkpoint, other: Checkpoint) -> Checkpoint | None:
+        """The newest, counting adoptions. A parent's id is always lower than its child's."""
+        sides = {one.id: 1}
+        sides[other.id] = sides.get(other.id, 0) | 2
+        while sides:
+            newest = self.get(max(sides))
+            if (side := sides.pop(newest.id)) == 3:
+                return newest
+            for parent in filter(None, (newest.parent, newest.merged)):
+                sides[parent] = sides.get(parent, 0) | side
+        return None
+
+    def first(self) -> Checkpoint | None:
+        return self._first("workspace = ? ORDER BY captured, id", self._workspace)
+
     def last_before(self, write: int) -> Checkpoint | None:
         return self._first(
             "workspace = ? AND captured < ? ORDER BY captured DESC, id DESC", self._workspace, write
@@ -132,4 +161,4 @@ class Checkpoints:
 
     def add(self, checkpoint: Checkpoint) -> None:
         self._db.run(f"INSERT INTO checkpoints VALUES ({', '.join('?' * len(checkpoint))})", *checkpoint)
-        self._db.run("UPDATE workspaces SET cursor = ? WHERE name = ?", checkpoint.id, self._workspace)
+        self._db.run("UPDATE workspaces SET cursor = ? WHERE name = ?", checkpoint.id, checkpoint.workspace)

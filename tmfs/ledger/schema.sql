@@ -20,6 +20,8 @@ CREATE TABLE workspaces (
     -- Forks only.
     parent TEXT REFERENCES workspaces,
     base INTEGER,                   -- the checkpoint that it was made from
+    lower BLOB,                     -- the tree under its upper directory
+    created REAL,
     dropped REAL
 );
 
@@ -48,8 +50,10 @@ CREATE TABLE checkpoints (
     incomplete BLOB NOT NULL,       -- msgpack: path -> why it was not read, or not read at rest
     label TEXT,
     turn INTEGER,
-    call INTEGER
+    call INTEGER,
+    merged INTEGER                  -- a second parent: the checkpoint that was adopted
 );
+CREATE INDEX checkpoints_by_parent ON checkpoints (parent);
 CREATE INDEX checkpoints_by_position ON checkpoints (workspace, captured);
 CREATE INDEX checkpoints_by_branch ON checkpoints (branch, id);
 CREATE INDEX checkpoints_by_label ON checkpoints (label) WHERE label IS NOT NULL;
@@ -146,7 +150,8 @@ CREATE INDEX positions_by_timeline ON positions (timeline, id);
 -- What the model is told with its next prompt.
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY,
-    timeline TEXT NOT NULL,
+    workspace TEXT NOT NULL,
+    timeline TEXT,                  -- NULL for whichever agent works there next
     text TEXT NOT NULL
 );
 

@@ -13,6 +13,7 @@ import msgspec
 
 from tmfs.ledger.events import Write, Writer
 from tmfs.system import files
+from tmfs.system.redaction import redact
 
 _LENGTH = struct.Struct("<I")
 _decoder: msgspec.msgpack.Decoder[Write | Writer] = msgspec.msgpack.Decoder(Write | Writer)
@@ -34,7 +35,7 @@ class SpoolWriter:
         frames = [self._encode(write) for write in writes]
         if writer and writer.number not in self._introduced:
             self._introduced.add(writer.number)
-            frames.insert(0, self._encode(writer))
+            frames.insert(0, self._encode(msgspec.structs.replace(writer, command=redact(writer.command))))
         try:
             files.write_chunks(self._descriptor, [b"".join([_LENGTH.pack(len(f)) + f for f in frames])])
         except OSError:

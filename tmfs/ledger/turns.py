@@ -119,7 +119,7 @@ class Turns:
         return self._calls("name = ?", name)
 
     def calls_of(self, turn: int) -> list[Call]:
-        return self._calls("turn = ?", turn)
+        return self._db.all(Call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
 
     def running_calls(self) -> list[Call]:
         return self._calls("calls.outcome = 'running'")
@@ -133,10 +133,12 @@ class Turns:
     def move(self, timeline: str, checkpoint: int, position: Position) -> None:
         self._db.insert("positions", timeline=timeline, checkpoint=checkpoint, **position._asdict())
 
-    def add_notice(self, timeline: str, text: str) -> None:
-        self._db.insert("notices", timeline=timeline, text=text)
+    def add_notice(self, timeline: str | None, text: str) -> None:
+        self._db.insert("notices", workspace=self._workspace, timeline=timeline, text=text)
 
-    def take_notices(self, timeline: str) -> list[str]:
-        notices = self._db.all(str, "SELECT text FROM notices WHERE timeline = ? ORDER BY id", timeline)
-        self._db.run("DELETE FROM notices WHERE timeline = ?", timeline)
+    def take_notices(self, timeline: str, *, general: bool) -> list[str]:
+        """With `general`, also those that wait for any agent in this workspace."""
+        rows = "FROM notices WHERE timeline = ? OR (? AND timeline IS NULL AND workspace = ?)"
+        notices = self._db.all(str, f"SELECT text {rows} ORDER BY id", timeline, general, self._workspace)
+        self._db.run(f"DELETE {rows}", timeline, general, self._workspace)
         return notices

@@ -19,6 +19,8 @@ class WorkspaceRow(NamedTuple):
     captured: int
     parent: str | None
     base: int | None
+    lower: bytes | None
+    created: float | None
     dropped: float | None
 
 

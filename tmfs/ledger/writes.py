@@ -99,6 +99,9 @@ class Writes:
         sql = "SELECT path, max(shared_inode) FROM writes WHERE id > ? AND +workspace = ? GROUP BY +path"
         return dict(self._db.run(sql, position, self._workspace).fetchall())
 
+    def paths(self) -> list[bytes]:
+        return self._db.all(bytes, "SELECT DISTINCT path FROM writes WHERE workspace = ?", self._workspace)
+
     def on_path(self, path: bytes, since: int = 0) -> list[WriteRow]:
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id"
         return self._db.all(WriteRow, sql, self._workspace, path, since)

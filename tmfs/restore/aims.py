@@ -9,6 +9,7 @@ from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.turns import Position, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.restore.spans import Role
+from tmfs.state import MAIN
 from tmfs.timeline.workspace import Workspace
 
 
@@ -30,6 +31,17 @@ class Aim(NamedTuple):
     reverses: int | None = None
     # Merge by default, and never give up the agent's later work to get past a conflict.
     surgical: bool = False
+    # Then the changes from one tree to another are merged in. They were made in another workspace.
+    incoming: tuple[bytes, bytes] | None = None
+    merged: int | None = None
+    # The branch that the result joins, if it is not the present one.
+    branch: str | None = None
+    # The checkpoint that the user named, if it is not `base`.
+    named: Checkpoint | None = None
+
+    @property
+    def target(self) -> Checkpoint:
+        return self.named or self.base
 
 
 def _own_turns(workspace: Workspace, timeline: str | None) -> set[int]:
@@ -90,21 +102,65 @@ def to_checkpoint(
 ) -> Aim:
     """`rewind`, `restore` and `restore-files`."""
     own = _own_turns(workspace, timeline)
-    position = None
-    if command == "rewind" and timeline is not None:
-        # An inherited turn has its positions under the conversation that it came from.
-        turn = workspace.turns.turn(target.turn)
-        position = workspace.turns.position(turn.timeline if turn and turn.id in own else timeline, target.id)
+    position = (
+        position_at(workspace, timeline, target) if timeline and command in ("rewind", "fork") else None
+    )
+    here = target.workspace == workspace.name
+    base = target if here else _nearest_own(workspace, target)
     return Aim(
         command,
         target.name,
         timeline,
-        target,
+        base,
         _roles(own, lambda row: row.restore is not None or row.turn in own),
         whole=True,
         paths=paths or (b"",),
         position=position,
         parent=None if paths else target.id,
+        incoming=None if here else (base.tree, target.tree),
+        branch=target.branch if here and not paths else None,
+        named=target,
+    )
+
+
+def position_at(workspace: Workspace, timeline: str, target: Checkpoint) -> Position:
+    """Where a conversation stood at a checkpoint."""
+    turns = workspace.turns
+    turn = turns.turn(target.turn)
+    # An inherited turn has its positions under the conversation that it came from.
+    inherited = turn is not None and turn.id in _own_turns(workspace, timeline)
+    return turns.position(turn.timeline if turn and inherited else timeline, target.id)
+
+
+def _nearest_own(workspace: Workspace, target: Checkpoint) -> Checkpoint:
+    """This workspace's ledger reaches back only to its own checkpoints."""
+    checkpoints = workspace.checkpoints
+    ancestor = next((c for c in checkpoints.lineage(target) if c.workspace == workspace.name), None)
+    found = ancestor or (checkpoints.latest() if workspace.name == MAIN else checkpoints.first())
+    assert found is not None
+    return found
+
+
+def adopt(workspace: Workspace, head: Checkpoint, tree: bytes) -> Aim:
+    """Merge in what a branch has done since it parted from this one. `tree` is its files now."""
+    latest = workspace.checkpoints.latest()
+    parted = latest and workspace.checkpoints.common_ancestor(latest, head)
+    if latest is None or parted is None:
+        raise TmfsError(
+            "NO_COMMON_HISTORY",
+            f"The branch {head.branch} has no checkpoint in common with this one.",
+            f"`tmfs restore {head.branch}` takes its files whole, and `tmfs fork {head.branch} NAME` opens them.",
+        )
+    return Aim(
+        "adopt",
+        head.branch,
+        None,
+        latest,
+        lambda row: Role.DRIFT,
+        surgical=True,
+        incoming=(parted.tree, tree),
+        merged=head.id,
+        named=head,
     )
 
 
@@ -173,4 +229,5 @@ def redo(workspace: Workspace, only_timeline: str | None) -> Aim:
         position=workspace.turns.position(timeline, rescue) if goes_back else None,
         parent=rescue,
         reverses=id,
+        branch=workspace.checkpoints.get(rescue).branch,
     )

@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tmfs.paths import join, split
-from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files, syscalls
 from tmfs.timeline.reading import read_path
+from tmfs.timeline.workspace import Workspace
 
 _NO_FLAGS = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _OWNER_ALL = 0o700
@@ -32,13 +32,12 @@ class Interfered(Exception):
 
 
 class Applier:
-    def __init__(
-        self, engine: Engine, write_root: int, read_root: int, staging: bytes, steps: list[Change]
-    ) -> None:
+    def __init__(self, workspace: Workspace, write_root: int, staging: bytes, steps: list[Change]) -> None:
         """`steps` come parents first. One that changes nothing names a directory that may need unlocking."""
-        self._engine = engine
+        self._workspace = workspace
+        self._engine = workspace.engine
         self._root = write_root
-        self._read_root = read_root
+        self._read_root = workspace.root
         self._staging = staging
         self._steps = steps
 
@@ -68,7 +67,7 @@ class Applier:
                     files.write_chunks(descriptor, self._engine.chunks(after.id))
                     os.fchmod(descriptor, after.mode)
                 written.append(slot)
-        files.sync(written, self._read_root)
+        self._workspace.sync(written)
 
     def operations(self) -> list[Operation]:
         removing, adding, locking = [], [], []
@@ -100,7 +99,7 @@ class Applier:
     def sync_names(self) -> None:
         parents = {split(step.path)[0] for step in self._steps} | {self._staging}
         present = [path or b"." for path in parents if _is_directory(self._read(path))]
-        files.sync(present, self._read_root)
+        self._workspace.sync(present)
 
     def clean_up(self, keep: Callable[[bytes, bytes], None]) -> None:
         """Remove the staging directory. What is in it that no checkpoint holds goes to `keep(slot, path)` first."""

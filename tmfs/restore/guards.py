@@ -59,7 +59,8 @@ def check_staged(plan: Plan) -> None:
 
 def check_repositories(plan: Plan) -> None:
     """Files from one branch must not land on another, nor in the middle of a merge."""
-    then, now = plan.aim.base.repositories, plan.snapshot.repositories
+    now = plan.snapshot.repositories
+    then = now if plan.aim.merged else plan.aim.base.repositories  # a merge may go onto any branch
     touched = {top for change in plan.changes for top in ancestors(change.path) if top in now}
     touched |= {top for top in now if any(within(path, top) for path in plan.conflicts)}
     for top in sorted(touched | ({b""} & now.keys())):

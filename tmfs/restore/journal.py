@@ -59,7 +59,7 @@ class _Journal:
     def applier(self) -> Iterator[Applier]:
         workspace = self._workspace
         with workspace.opened_for_writing() as root:
-            yield Applier(workspace.engine, root, workspace.root, self._staging, self._steps)
+            yield Applier(workspace, root, self._staging, self._steps)
 
     def apply(self) -> None:
         if not self._steps:
@@ -106,7 +106,7 @@ class _Journal:
         log.info("kept a version of %s that was written during a restore", printable(path))
 
 
-def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], notice: str | None) -> Outcome:
+def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], notices: list[str]) -> Outcome:
     """Call under the project's lock, with no capture since the plan's."""
     workspace, aim, changes = plan.workspace, plan.aim, plan.changes
     _secure_live_content(plan)
@@ -142,9 +142,9 @@ def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], not
                 agent = workspace.turns.session(aim.timeline)
                 workspace.turns.touch_session(position.session, aim.timeline, agent.agent if agent else "")
                 workspace.turns.move(aim.timeline, workspace.checkpoints.next_id(), position)
-            if notice and aim.timeline:
+            for notice in notices:
                 workspace.turns.add_notice(aim.timeline, notice)
-            workspace.record.update(cursor=aim.parent or rescue.id)
+            workspace.record.update(cursor=aim.parent or rescue.id, branch=aim.branch or rescue.branch)
             workspace.database.run("UPDATE restores SET state = 'committed' WHERE id = ?", id)
     except BaseException as error:
         journal.finish()
@@ -161,7 +161,7 @@ def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], not
         journal.finish()
     except OSError:
         journal.finish()  # the file server died just then; this time it goes to the real directory
-    return Outcome(rescue, workspace.checkpoint(aim.command), position)
+    return Outcome(rescue, workspace.checkpoint(aim.command, merged=aim.merged), position)
 
 
 def recover_interrupted(workspace: Workspace) -> None:

@@ -77,6 +77,11 @@ class Plan:
             self.conflicts[path] = Conflict(IN_THE_WAY, f"{live.reason}, so tmfs cannot keep a copy of it")
         elif live != version:
             self._changes[path] = Change(path, live, version)
+        else:
+            self._changes.pop(path, None)
+
+    def outcome_at(self, path: bytes) -> Version:
+        return self._changes[path].after if path in self._changes else self.past.live(path)
 
     def drop(self, path: bytes) -> None:
         del self._changes[path]
@@ -108,7 +113,7 @@ class Plan:
             if isinstance(live, Entry) and live.is_directory:
                 self.drop(parent)
                 continue
-            old = version_of(trees.lookup(self.workspace.engine, self.aim.base.tree, parent))
+            old = version_of(trees.lookup(self.workspace.engine, self.aim.target.tree, parent))
             self.want(
                 parent, old if isinstance(old, Entry) and old.is_directory else Entry(Kind.DIRECTORY, 0o755)
             )
@@ -144,6 +149,6 @@ class Plan:
     def fingerprint(self) -> bytes:
         """Differs if anything that a preview of this plan showed, or rested on, has changed."""
         aim, snapshot = self.aim, self.snapshot
-        subject = (aim.what, aim.timeline, aim.base.id, aim.paths, aim.whole, self.options)
+        subject = (aim.what, aim.timeline, aim.base.id, aim.paths, aim.whole, aim.incoming, self.options)
         files = (snapshot.tree, sorted(snapshot.repositories.items()), self.changes, sorted(self.conflicts))
         return hashlib.sha256(repr((subject, files)).encode()).digest()

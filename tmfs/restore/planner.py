@@ -10,6 +10,7 @@ from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, in_git_directory, join, split, within
 from tmfs.restore import guards
 from tmfs.restore.aims import Aim
+from tmfs.restore.incoming import merge_incoming
 from tmfs.restore.merge import Merger
 from tmfs.restore.past import Unknown, Version, version_of
 from tmfs.restore.plan import DRIFT, MERGE_CONFLICT, Conflict, Options, Plan
@@ -69,6 +70,8 @@ class _Planner:
                 self._settle(path, rows, self._past.before(rows[0]))
             elif path in differing:
                 self._settle(path, rows, version_of(trees.lookup(self._engine, aim.base.tree, path)))
+        if aim.incoming:
+            merge_incoming(plan, self._merger, *aim.incoming)
         guards.check_open_files(plan, self._ignored)
         guards.check_staged(plan)
         plan.make_consistent()
@@ -76,12 +79,12 @@ class _Planner:
 
     def _check_selection(self, history: dict[bytes, list[WriteRow]]) -> None:
         for path in self._aim.paths:
-            sides = (self._plan.snapshot.tree, self._aim.base.tree)
+            sides = (self._plan.snapshot.tree, self._aim.target.tree)
             if path not in history and not any(trees.lookup(self._engine, tree, path) for tree in sides):
                 raise TmfsError(
                     "PATH_NOT_FOUND",
-                    f"{os.fsdecode(path)!r} is neither in {self._aim.base.name} nor in the workspace.",
-                    f"Look in .tm/checkpoints/{self._aim.base.name}/ for its name.",
+                    f"{os.fsdecode(path)!r} is neither in {self._aim.target.name} nor in the workspace.",
+                    f"Look in .tm/checkpoints/{self._aim.target.name}/ for its name.",
                     [os.fsdecode(path)],
                 )
 

@@ -71,6 +71,9 @@ class Engine(abc.ABC):
     def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:  # noqa: B027
         """Make flushed objects reachable for the engine's own tools."""
 
+    def unpublish(self, name: str) -> None:  # noqa: B027
+        pass
+
     @abc.abstractmethod
     def _read_listing(self, id: bytes) -> Listing: ...
 

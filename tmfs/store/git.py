@@ -14,6 +14,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import msgspec
@@ -119,6 +120,10 @@ class GitEngine(Engine):
         self._point(name, commit or tree[:_ID_BYTES])
         if attributes := tree[_ID_BYTES:]:
             self._point(f"attributes/{attributes.hex()}", attributes)
+
+    def unpublish(self, name: str) -> None:
+        with suppress(KeyError):
+            self._repository.references.delete(f"{REF_PREFIX}/{name}")
 
     def _point(self, name: str, id: bytes) -> None:
         try:

@@ -71,3 +71,53 @@ def walk(engine: Engine, tree: bytes, under: bytes = b"") -> Iterator[tuple[byte
 
 def _subtree(entry: Entry | None) -> bytes | None:
     return entry.id if entry and entry.is_directory else None
+
+
+def with_entries(engine: Engine, tree: bytes, entries: dict[bytes, Entry]) -> bytes:
+    """A tree with more entries. Those whose name is taken, or whose directory is missing, are left out."""
+    listing = dict(engine.listing(tree))
+    below: dict[bytes, dict[bytes, Entry]] = {}
+    for path, entry in entries.items():
+        name, slash, rest = path.partition(b"/")
+        if not slash:
+            listing.setdefault(name, entry)
+        elif name in listing and listing[name].is_directory:
+            below.setdefault(name, {})[rest] = entry
+    for name, inner in below.items():
+        listing[name] = listing[name]._replace(id=with_entries(engine, listing[name].id, inner))
+    return engine.put_listing(listing) if entries else tree
+
+
+class Copier:
+    """Copies trees from one engine to another, and each object once. The source may come from anyone."""
+
+    def __init__(self, source: Engine, target: Engine) -> None:
+        self._source = source
+        self._target = target
+        self._trees: dict[bytes, bytes] = {}
+        self._files: dict[bytes, bytes] = {}
+
+    def tree(self, id: bytes) -> bytes:
+        if id not in self._trees:
+            listing = {name: self._entry(name, entry) for name, entry in self._source.listing(id).items()}
+            self._trees[id] = self._target.put_listing(listing)
+        return self._trees[id]
+
+    def file(self, id: bytes) -> bytes:
+        if id not in self._files:
+            self._files[id] = self._target.put_stream(self._source.size(id), self._source.chunks(id))
+        return self._files[id]
+
+    def _entry(self, name: bytes, entry: Entry) -> Entry:
+        if (
+            name in (b"", b".", b"..")
+            or b"/" in name
+            or b"\0" in name
+            or (name == b".git" and not entry.is_left_out)
+        ):
+            raise ValueError(f"no checkpoint holds a file named {name!r}")
+        if entry.is_left_out:
+            return entry
+        return Entry(
+            entry.kind, entry.mode & 0o7777, (self.tree if entry.is_directory else self.file)(entry.id)
+        )

@@ -16,7 +16,7 @@ READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 # Past this many files, one syncfs is cheaper than an fsync of each.
-_MOST_SINGLE_SYNCS = 128
+MOST_SINGLE_SYNCS = 128
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def lstat_or_none(path: str | bytes, dir_fd: int | None = None) -> os.stat_resul
         raise
 
 
-def list_directory(root: int, path: bytes = b"") -> dict[bytes, bool]:
+def list_directory(root: int | None, path: bytes = b"") -> dict[bytes, bool]:
     """Each name in a directory, and whether it is a real directory."""
     # A descriptor of its own, because copies of one descriptor share their position.
     with opened(path or b".", DIRECTORY, root) as descriptor, os.scandir(descriptor) as entries:
@@ -72,9 +72,15 @@ def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> None:
             chunk = chunk[os.write(descriptor, chunk) :]
 
 
+def in_memory(content: bytes) -> int:
+    descriptor = os.memfd_create("tmfs")
+    write_chunks(descriptor, [content])
+    return descriptor
+
+
 def sync(paths: Collection[str] | Collection[bytes], dir_fd: int | None = None) -> None:
     """Make files or directories of one file system durable."""
-    together = len(paths) > _MOST_SINGLE_SYNCS and syscalls.can_sync_file_system()
+    together = len(paths) > MOST_SINGLE_SYNCS and syscalls.can_sync_file_system()
     for path in paths:
         with opened(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd) as descriptor:
             if together:

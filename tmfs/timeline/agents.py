@@ -9,6 +9,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.turns import RUNNING, Position, Session, Turn
 from tmfs.system import processes
 from tmfs.system.processes import Process
+from tmfs.system.redaction import redact
 from tmfs.timeline import mounting
 from tmfs.timeline.workspace import Workspace
 
@@ -31,6 +32,11 @@ class SessionInfo(msgspec.Struct, frozen=True):
 
 def storable(text: str) -> str:
     return text[:_LONGEST_TEXT].encode(errors="replace").decode()
+
+
+def redacted(text: str) -> str:
+    """For free text. It is cut afterwards, since half a secret may not look like one."""
+    return storable(redact(text[: 2 * _LONGEST_TEXT]))
 
 
 def register(workspace: Workspace, info: SessionInfo) -> Session:
@@ -88,7 +94,7 @@ def begin_turn(
                 session=info.id,
                 parent=position.turn,
                 number=number,
-                prompt=storable(prompt),
+                prompt=redacted(prompt),
                 anchor=info.anchor,
                 pid=agent.pid,
                 started=agent.started,
@@ -99,7 +105,7 @@ def begin_turn(
             # A checkpoint inside the turn has some of its files, and none of its conversation.
             turns.move(session.timeline, opening + 1, Position(id, info.id, info.anchor))
             turns.touch_session(info.id, session.timeline, info.agent)
-            notices = turns.take_notices(session.timeline)
+            notices = turns.take_notices(session.timeline, general=info.agent != "run")
             if position.session != info.id:
                 notices.append(
                     "The user moved the files to another point of this conversation with tmfs. Changes "
@@ -127,8 +133,8 @@ def end_turn(
         closing = workspace.record_checkpoint(workspace.capturer.capture(), "turn-end", turn=id)
         changed = workspace.count_changes(workspace.checkpoints.find(turn.opening), closing.tree)
         sql = "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?"
-        texts = [text and storable(text) for text in (error, question, answer)]
-        workspace.database.run(sql, outcome, texts[0], closing.id, changed, *texts[1:], id)
+        messages = [message and storable(message) for message in (question, answer)]
+        workspace.database.run(sql, outcome, error and redacted(error), closing.id, changed, *messages, id)
         # A subagent's calls may outlive the turn. The session's own cannot.
         sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
         workspace.database.run(sql, id, turn.session)
@@ -168,7 +174,7 @@ def begin_call(
                 parent=info.parent and storable(info.parent),
                 worker=storable(info.worker or turn.session),
                 tool=storable(info.tool),
-                summary=storable(info.summary),
+                summary=redacted(info.summary),
                 targets=msgspec.msgpack.encode(targets),
                 pid=agent.pid,
                 started=agent.started,
@@ -188,7 +194,7 @@ def end_call(
             workspace.capturer.capture()  # the only way to learn what the call changed
             workspace.engine.flush()
         sql = "UPDATE calls SET outcome = ?, error = ?, background = ? WHERE stamp = ?"
-        workspace.database.run(sql, outcome, error and storable(error), background, stamp)
+        workspace.database.run(sql, outcome, error and redacted(error), background, stamp)
 
 
 def close_abandoned(workspace: Workspace) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from typing import Any
 
 from tmfs.ledger.writes import Author, Evidence, WriteRow
@@ -13,6 +14,15 @@ _LONGEST_COMMAND = 60
 def shorten(text: str, length: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def short_session(id: str) -> str:
+    """Enough of a session's id for --session, where the id is a UUID."""
+    return re.sub(r"(?<=[0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z", "", id)
+
+
+def _without_directory(command: str) -> str:
+    return re.sub(r"\A/\S*/", "", command)
 
 
 class Authors:
@@ -27,12 +37,17 @@ class Authors:
 
     def describe(self, row: WriteRow) -> str:
         facts = self._facts(row.author)
-        process = facts["command"] and f"{shorten(facts['command'], _LONGEST_COMMAND)} (pid {facts['pid']})"
+        process = (
+            facts["command"]
+            and f"{shorten(_without_directory(facts['command']), _LONGEST_COMMAND)} (pid {facts['pid']})"
+        )
         if row.restore is not None:
             return str(facts["command"])
         if row.turn is not None:
             call = f", {facts['tool']} {facts['call']}" if facts["call"] and facts["tool"] != "run" else ""
-            return f"{facts['session']} turn {facts['turn']}{call}" + (f": {process}" if process else "")
+            return f"{short_session(facts['session'])} turn {facts['turn']}{call}" + (
+                f": {process}" if process else ""
+            )
         if row.evidence == Evidence.OUTLIVED:
             return f"{process}, left running by an earlier tool call"
         return str(process or "someone tmfs could not see")

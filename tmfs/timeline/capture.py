@@ -89,6 +89,8 @@ class Capturer:
         try:
             scanner, tree = self._scan_tree(row.tree, changed)
         except TmfsError as error:
+            if error.code != "STORE_DAMAGED":
+                raise
             log.warning("reading every file again, since the last capture is damaged: %s", error)
             row = row._replace(tree=None)
             workspace.engine.distrust()
@@ -132,7 +134,12 @@ class Capturer:
     def _scan_tree(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
         workspace = self._workspace
         scanner = Scanner(
-            workspace.engine, self._cache, workspace.project.preserved, self._with_rules, self._report
+            workspace.engine,
+            self._cache,
+            workspace.project.preserved,
+            self._with_rules,
+            workspace.unchanged,
+            self._report,
         )
         self._reported = time.monotonic()
         if tree is not None and not changed and not self._scan:
@@ -148,11 +155,10 @@ class Capturer:
 
     def repository(self, path: bytes) -> Repository | None:
         """The repository whose top is `path`; for the root, the one that the workspace is in."""
-        root = self._workspace.real_path
         if path:
-            return Repository(f"{root}/{os.fsdecode(path)}")
+            return Repository(f"{self._workspace.real_path}/{os.fsdecode(path)}")
         if b"" not in self._rules:
-            found = Repository.enclosing(root)
+            found = self._workspace.find_repository()
             self._outer = (found.top, found.prefix.rstrip(b"/")) if found else None
             self._rules[b""] = (found and found.rules()) or Rules()
         return self._outer and Repository(*self._outer)

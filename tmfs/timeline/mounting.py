@@ -10,7 +10,7 @@ import msgspec
 from tmfs.errors import TmfsError
 from tmfs.fs.launch import Launch
 from tmfs.ledger.workspaces import WorkspaceRecord
-from tmfs.state import state_of
+from tmfs.state import MAIN, state_of
 from tmfs.system import background, files, mounts, processes
 from tmfs.timeline.project import Project
 from tmfs.timeline.trackers import MountTracker, Tracker, WatchTracker
@@ -36,9 +36,9 @@ def check_fuse() -> None:
     raise TmfsError("FUSE_UNAVAILABLE", f"Cannot mount: {cause}.", f"{remedy} {_WITHOUT_FUSE}")
 
 
-def reopen(project: Project, name: str, root: str | None) -> Workspace:
-    """Pick a workspace up as the last orchestrator left it. Its file server may still be running."""
-    state, record = project.state, WorkspaceRecord(project.database, name)
+def reopen(project: Project, root: str | None) -> Workspace:
+    """Pick the project's own workspace up as the last orchestrator left it. Its file server may still run."""
+    state, name, record = project.state, MAIN, WorkspaceRecord(project.database, MAIN)
     try:
         tracker = MountTracker(state.server_socket(name), state.project, name)
     except ConnectionError:
@@ -62,7 +62,7 @@ def _find_root(project: Project, candidates: list[str | None]) -> str:
     raise TmfsError(
         "WORKSPACE_MISSING",
         f"The project's directory is no longer at {candidates[-1]}, or its file server is not answering.",
-        "Run `tmfs mount` where the project is now.",
+        "Run `tmfs mount` where the project is now; its forks come back with it.",
     )
 
 
@@ -93,12 +93,7 @@ def start(workspace: Workspace, *, mounted: bool, at: str | None = None) -> None
         where = workspace.path
         mount_at = None if where == workspace.real_path else os.fsencode(where)
         workspace.record.update(mode="mount" if mounted else "no-mount", mount_at=mount_at)
-        with workspace.synced():
-            snapshot = workspace.capturer.capture()
-            latest = workspace.checkpoints.latest()
-            if latest is None or latest.tree != snapshot.tree:
-                workspace.record_checkpoint(snapshot, "mount")
-            workspace.engine.flush()
+        workspace.checkpoint_if_changed("mount")
 
 
 def ensure(workspace: Workspace) -> None:
@@ -112,13 +107,14 @@ def ensure(workspace: Workspace) -> None:
 
 def stop(workspace: Workspace) -> None:
     with workspace.project.lock:
-        _release(workspace)
         workspace.record.update(mode="off")
+        _release(workspace)
         with workspace.synced():
             pass
 
 
 def _release(workspace: Workspace) -> None:
+    workspace.release_files()
     if isinstance(workspace.tracker, MountTracker):
         workspace.tracker.detach()
     workspace.use(Tracker())
@@ -148,8 +144,15 @@ def _mount(workspace: Workspace, mount_point: str) -> None:
         )
     with workspace.synced():  # a server that was just detached may have left a segment
         first_segment = workspace.record.read().segment + 1
+    written, layers = workspace.prepare_mount()
     launch = Launch(
-        state.directory, workspace.name, root, mount_point, first_segment, workspace.project.settings
+        state.directory,
+        workspace.name,
+        written,
+        mount_point,
+        first_segment,
+        workspace.project.settings,
+        layers,
     )
     server = background.start("tmfs.fs.server", msgspec.to_builtins(launch), state.log)
     threading.Thread(target=server.wait, daemon=True).start()

@@ -1,15 +1,21 @@
 """What a workspace and its forks share: the ledger, the store, and one lock."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from tmfs.ledger.database import Database
 from tmfs.settings import PreservedPaths, Settings
 from tmfs.state import MAIN, State
 from tmfs.store.engines import open_engine
 from tmfs.store.quarantine import Quarantine
+
+if TYPE_CHECKING:
+    from tmfs.timeline.workspace import Workspace
 
 
 class Project:
@@ -25,6 +31,8 @@ class Project:
         self.quarantine = Quarantine(state.quarantine, self.settings)
         shutil.rmtree(state.scratch, ignore_errors=True)
         os.mkdir(state.scratch)
+        # The open ones, each after its parent.
+        self.workspaces: dict[str, Workspace] = {}
         # Held by whatever writes the ledger or the store. Reading needs no lock.
         self.lock = threading.RLock()
         # Those who want to hear how many files a long capture has read.

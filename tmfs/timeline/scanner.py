@@ -69,12 +69,14 @@ class Scanner:
         cache: StatCache,
         preserved: PreservedPaths,
         repository_at: Callable[[bytes], tuple[Repository, Rules]],
+        unchanged: Callable[[bytes, os.stat_result], Entry | None],
         progress: Callable[[int], None],
     ) -> None:
         self._engine = engine
         self._cache = cache
         self._preserved = preserved
         self._repository_at = repository_at
+        self._unchanged = unchanged
         self._progress = progress
         self._seen = 0
         self.signatures: list[tuple[bytes, int, bytes]] = []
@@ -134,6 +136,8 @@ class Scanner:
         ignored = place.in_ignored or path in self._preserved or place.rules.ignore(name, is_directory)
         if ignored and ((old == _IGNORED and not whole) or not self._tracked(place, path, old)):
             return _IGNORED
+        if known := self._unchanged(path, status):
+            return known
         if is_directory:
             return self._subdirectory(place._replace(in_ignored=ignored), name, old, wanted, whole)
 

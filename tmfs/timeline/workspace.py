@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from tmfs.errors import TmfsError
+from tmfs.fs.launch import Layers
 from tmfs.ledger import spool
 from tmfs.ledger.checkpoints import Checkpoint, Checkpoints, name_of
 from tmfs.ledger.events import Was, Write
@@ -18,10 +19,12 @@ from tmfs.ledger.workspaces import WorkspaceRecord
 from tmfs.ledger.writes import Author, Writes
 from tmfs.paths import is_staging
 from tmfs.store import trees
+from tmfs.store.entry import Entry
 from tmfs.system import files, mounts
 from tmfs.timeline.attribution import Attribution
 from tmfs.timeline.capture import Capturer, Snapshot
 from tmfs.timeline.project import Project
+from tmfs.timeline.repositories import Repository
 from tmfs.timeline.trackers import Barrier, Tracker
 
 log = logging.getLogger(__name__)
@@ -32,7 +35,7 @@ class Workspace:
         """`root` is a descriptor of the directory from which captures read."""
         self.project = project
         self.name = name
-        self.root = root
+        self._root = root
         self._opened_at = path
         self.engine = project.engine
         self.database = database = project.database
@@ -45,6 +48,11 @@ class Workspace:
         self.capturer = Capturer(self)
         self._spool = project.state.spool(name)
         os.makedirs(self._spool, exist_ok=True)
+        project.workspaces[name] = self
+
+    @property
+    def root(self) -> int:
+        return self._root
 
     @property
     def real_path(self) -> str:
@@ -58,6 +66,23 @@ class Workspace:
         """Where users and agents work."""
         mount = self.tracker.mount
         return mount.path if mount else self.real_path
+
+    def prepare_mount(self) -> tuple[str, Layers | None]:
+        """The directory that a file server is to write, and what lies under it."""
+        return self.real_path, None
+
+    def release_files(self) -> None:
+        """Let go of whatever would keep the mount alive."""
+
+    def find_repository(self) -> Repository | None:
+        return Repository.enclosing(self.real_path)
+
+    def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None:
+        """What is at `path`, if that is known without reading it."""
+        return None
+
+    def sync(self, paths: list[bytes]) -> None:
+        files.sync(paths, self.root)
 
     @contextmanager
     def opened_for_writing(self) -> Iterator[int]:
@@ -142,11 +167,18 @@ class Workspace:
         kind: str,
         *,
         label: str | None = None,
-        turn: int | None = None,
-        call: int | None = None,
+        merged: int | None = None,
     ) -> Checkpoint:
         with self.synced():
-            return self.record_checkpoint(self.capturer.capture(), kind, label, turn, call)
+            return self.record_checkpoint(self.capturer.capture(), kind, label, merged=merged)
+
+    def checkpoint_if_changed(self, kind: str) -> Checkpoint:
+        with self.synced():
+            snapshot, latest = self.capturer.capture(), self.checkpoints.latest()
+            self.engine.flush()
+            return (
+                latest if latest and latest.tree == snapshot.tree else self.record_checkpoint(snapshot, kind)
+            )
 
     def record_checkpoint(
         self,
@@ -155,6 +187,7 @@ class Workspace:
         label: str | None = None,
         turn: int | None = None,
         call: int | None = None,
+        merged: int | None = None,
     ) -> Checkpoint:
         """Objects first, then the row."""
         with self.database.transaction():
@@ -180,12 +213,16 @@ class Workspace:
                 label,
                 turn,
                 call,
+                merged,
             )
-            self.checkpoints.add(checkpoint)
-            self.database.after_commit(
-                lambda: self.engine.publish(f"checkpoints/{checkpoint.name}", snapshot.tree, commit)
-            )
+            self.add_checkpoint(checkpoint)
         return checkpoint
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Call within a transaction, with its objects flushed."""
+        self.checkpoints.add(checkpoint)
+        name = f"checkpoints/{checkpoint.name}"
+        self.database.after_commit(lambda: self.engine.publish(name, checkpoint.tree, checkpoint.git_commit))
 
     def count_changes(self, previous: Checkpoint | None, tree: bytes) -> int:
         try:

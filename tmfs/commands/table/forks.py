@@ -1,5 +1,74 @@
 """Forks, and history that leaves the project."""
 
-from tmfs.commands.spec import Command
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table.shared import CHECKPOINT, RESTORING
 
-COMMANDS: tuple[Command, ...] = ()
+COMMANDS: tuple[Command, ...] = (
+    Command(
+        "fork",
+        "Open a checkpoint as a separate workspace",
+        "tmfs.commands.forking:fork",
+        (
+            CHECKPOINT,
+            Parameter("branch", "BRANCH", "a new name"),
+            Parameter("in_place", "--in-place", "rewind this workspace onto a new branch instead", "switch"),
+            *RESTORING,
+        ),
+        ("fork latest try-sqlite", "fork c4 retry --in-place"),
+        "It is ready to build and test, and nothing done in it reaches this one. Inside DSH, the conversation "
+        "comes along. The modes, --preview and --plan are for --in-place.",
+    ),
+    Command(
+        "adopt",
+        "Merge a fork's changes into this workspace",
+        "tmfs.commands.forking:adopt",
+        (Parameter("branch", "BRANCH", "a fork or any other branch"), *RESTORING),
+        ("adopt try-sqlite --preview", "adopt try-sqlite"),
+        "It merges by default, and `redo` takes it back. Typed inside that fork, it merges into the parent.",
+    ),
+    Command(
+        "drop",
+        "Remove a fork, and keep its checkpoints",
+        "tmfs.commands.forking:drop",
+        (Parameter("branch", "BRANCH", "the fork"),),
+        ("drop try-sqlite",),
+    ),
+    Command(
+        "tree",
+        "Draw the history: branches, turns and outcomes",
+        "tmfs.commands.graph:tree",
+        (Parameter("limit", "LIMIT", "how many recent steps to draw (default 20)", "count", "?"),),
+        ("tree", "tree 100"),
+    ),
+    Command(
+        "reflection",
+        "Show what went wrong in attempts from a checkpoint",
+        "tmfs.commands.forking:reflection",
+        (CHECKPOINT._replace(repeat="?"),),
+        ("reflection", "reflection c4"),
+        "After a fork, rewind or undo, the model is given this once, with its next prompt.",
+    ),
+    Command(
+        "export",
+        "Write a checkpoint to a directory or archive, or its history to a bundle",
+        "tmfs.commands.transfer:export",
+        (
+            CHECKPOINT,
+            Parameter("destination", "DEST", "a new directory, or a .tar, .tar.gz, .tar.xz, .zip or .bundle"),
+            Parameter("all", "--all", "put every branch in the bundle", "switch"),
+        ),
+        ("export c4 ../snapshot", "export latest ../app.tar.gz", "export latest ../history.bundle --all"),
+        "What is exported is not encrypted.",
+    ),
+    Command(
+        "import",
+        "Add the checkpoints of a bundle, on branches of their own",
+        "tmfs.commands.transfer:import_bundle",
+        (
+            Parameter("bundle", "FILE", "made by `export`"),
+            Parameter("name", "--as NAME", "the branches become NAME/main and so on (default: imported)"),
+        ),
+        ("import ../history.bundle", "import ../history.bundle --as laptop"),
+        "No file changes: fork or restore them afterwards.",
+    ),
+)
