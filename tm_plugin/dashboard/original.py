@@ -47,6 +47,8 @@ def translate_fields(command: str, given: Json) -> Json:
     for mode in ("merge", "force"):  # the later one wins
         if _take_switch(fields, mode):
             fields["mode"] = mode
+    if command == "fork":
+        fields.pop("description", None)  # a branch has only its name
     return fields
 
 
@@ -91,12 +93,20 @@ def _preview(fields: Json, data: Json) -> Json:
     return {"preview": data | {"restorePlanId": data["plan"], "checkpointId": data["target"]}}
 
 
+def _forked(fields: Json, data: Json) -> Json:
+    reply = _restored(fields, data) or {"result": {}, "conversation": {"sessionId": data.get("session")}}
+    reply["result"]["forkedNode"] = {"id": data.get("target") or data.get("base"), "branch": fields["branch"]}
+    return reply
+
+
 _REPLIES: dict[str, Callable[[Json, Json], Json]] = {
     "status": lambda fields, data: {"status": "online", "workDir": data["path"], "version": __version__},
     "sessions": _sessions,
     "dag": _dag,
     "diff": lambda fields, data: {"diffs": data["changes"]},
     "preview": _preview,
+    "fork": _forked,
+    "reflection": lambda fields, data: {"reflection": data},
     "agent-writes": lambda fields, data: {"enabled": True},
     "tool-mutations": lambda fields, data: {"enabled": True},
     "undo": lambda fields, data: _restored(fields, data) | {"count": fields.get("count", 1)},

@@ -8,9 +8,11 @@ from tmfs.commands.conversations import sessions_json
 from tmfs.commands.text import Reply, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, name_of
-from tmfs.ledger.turns import RUNNING, Turn
+from tmfs.ledger.turns import Turn
 from tmfs.ledger.workspaces import all_workspaces
+from tmfs.ledger.writes import Writes
 from tmfs.restore import aims
+from tmfs.store import trees
 from tmfs.timeline.workspace import Workspace
 
 
@@ -50,6 +52,7 @@ class _Graph:
         node = {
             "id": checkpoint.name,
             "parent": self.node_at_or_above(checkpoint.parent),
+            "merged": self.node_at_or_above(checkpoint.merged),
             # Comparing with this shows what the node did.
             "base": _name(checkpoint.parent),
             "kind": checkpoint.kind,
@@ -65,8 +68,10 @@ class _Graph:
         previous = self._find(checkpoint.id - 1)
         if previous and previous.kind == "rescue" and previous.workspace == checkpoint.workspace:
             # A restore hangs from the checkpoint that it went to, and began at its rescue.
-            moved = checkpoint.parent != previous.id
-            node |= {"base": previous.name, "target": node["base"] if moved else None, "changed": None}
+            node |= {"base": previous.name, "changed": None}
+            if checkpoint.parent != previous.id and (target := self._find(checkpoint.parent)):
+                undone = self._workspace.turns.turn(target.turn) if target.kind == "turn-start" else None
+                node |= {"target": target.name, "targetTurn": undone and undone.number}
         return node
 
     def turn_facts(self, turn: Turn) -> dict[str, Any]:
@@ -104,6 +109,7 @@ def _workspace_json(workspace: Workspace, graph: _Graph) -> dict[str, Any]:
         "mounted": workspace.tracker.mount is not None,
         "branch": row.branch,
         "parent": row.parent,
+        "base": _name(row.base),
         "latest": _name(row.cursor),
         "node": graph.node_at_or_above(row.cursor),
         "redo": redo,
@@ -141,6 +147,14 @@ def dag(context: Context, after: int = 0) -> Reply:
     return reply.line(plural(len(reply.data["nodes"]), "node"))
 
 
+def _files_written(workspace: Workspace, call: int, before: Checkpoint, after: Checkpoint) -> int:
+    """Without what others changed meanwhile, and without the call's passing files."""
+    rows = Writes(workspace.database, before.workspace).since(before.captured, "id <= ?", after.captured)
+    written = {row.path for row in rows if row.call == call}
+    found = trees.diff(workspace.engine, before.tree, after.tree) if written else ()
+    return sum(change.path in written and (change.is_of_file or change.is_left_out) for change in found)
+
+
 def calls(context: Context, checkpoint: str) -> Reply:
     database = context.workspace.database
     turn = context.workspace.turns.turn(context.workspace.checkpoints.resolve(checkpoint).turn)
@@ -163,7 +177,7 @@ def calls(context: Context, checkpoint: str) -> Reply:
                 "time": before and before.time,
                 "before": before and before.name,
                 "after": after and after.name,
-                "changed": after.changed if after and outcome != RUNNING else None,
+                "changed": _files_written(context.workspace, id, before, after) if before and after else None,
             }
         )
     return reply.line(plural(len(reply.data["calls"]), "tool call"))

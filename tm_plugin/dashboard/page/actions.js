@@ -1,0 +1,122 @@
+// What the user can do to the workspace.
+import { run } from './api.js'
+import { button, h, icon } from './dom.js'
+import { ask, reportFailure, toast } from './notices.js'
+import { confirmRestore } from './preview.js'
+import { shortSession, t } from './words.js'
+
+const field = (label, input) => h('label.field', null, label, input)
+const succeeded = (text, ...more) => toast(icon('check'), h('span', null, text), more)
+
+export class Actions {
+  #history
+  #redoing = false
+  /** The conversation that the user chose in the top bar, if any. */
+  timeline
+
+  constructor(history) {
+    this.#history = history
+  }
+
+  /** The entry's own session; failing that the chosen one, or the one last active in its workspace. */
+  placeOf(entry, ownSession = true) {
+    const { name } = this.#history.workspaceOf(entry)
+    const sessions = this.#history.sessions.filter(({ workspace }) => workspace === name)
+    const named = (wanted) => sessions.find(({ timeline }) => timeline === wanted)
+    const session = (ownSession && named((entry?.of ?? entry)?.timeline)) || named(this.timeline) || sessions[0]
+    return { workspace: name, session: session?.id }
+  }
+
+  #restore(command, title, fields, place, explained = command) {
+    const where = [place.workspace !== 'main' && t('in-fork', place.workspace), place.session && t('of-session', shortSession(place.session))]
+    confirmRestore({
+      title,
+      explanation: [t(`${explained}.explained`), ...where].filter(Boolean).join(' '),
+      label: t(command),
+      command,
+      fields: { ...fields, ...place },
+      done: (reply) => this.#restored(command, reply, place.workspace),
+    })
+  }
+
+  #restored(command, { changes = [], forked, session }, workspace) {
+    const text = [t(`${command}.done`, changes.length), forked && t('continue-in', shortSession(session))]
+    const redo = command !== 'redo' && button(t('redo'), () => this.redo({ workspace }), { icon: 'redo' })
+    succeeded(text.filter(Boolean).join(' '), redo)
+  }
+
+  undoLast(entry) {
+    this.#restore('undo', t('undo.title', 1), {}, this.placeOf(entry, false))
+  }
+
+  undo(turn) {
+    const count = this.#history.undoCount(turn)
+    this.#restore('undo', t('undo.title', count), { count }, this.placeOf(turn))
+  }
+
+  /** At once, unless it would be refused: then the preview shows why, and the ways on. */
+  async redo(entry) {
+    const { name } = this.#history.workspaceOf(entry)
+    if (this.#redoing) return // a double click must not take back two restores
+    this.#redoing = true
+    try {
+      this.#restored('redo', await run('redo', { workspace: name }), name)
+    } catch (error) {
+      error.code === 'NOTHING_TO_REDO' ? reportFailure(error) : this.previewRedo(entry)
+    }
+    this.#redoing = false
+  }
+
+  previewRedo(entry) {
+    this.#restore('redo', t('redo.title'), {}, { workspace: this.#history.workspaceOf(entry).name })
+  }
+
+  rewind(entry, checkpoint) {
+    this.#restore('rewind', t('rewind.title', checkpoint), { checkpoint }, this.placeOf(entry))
+  }
+
+  revert(entry) {
+    const [title, fields] = entry.of ? [t('revert.call'), { call: entry.call }] : [t('revert.title', entry.turn), { turn: entry.turn }]
+    this.#restore('revert', title, fields, this.placeOf(entry))
+  }
+
+  restoreFiles(entry, checkpoint, paths) {
+    // Without "./", a name that starts with a tilde would mean a home directory.
+    const fields = { checkpoint, paths: paths.map((path) => `./${path}`) }
+    this.#restore('restore-files', t('restore-files.title', paths.length, checkpoint), fields, this.placeOf(entry))
+  }
+
+  adopt(branch) {
+    const { parent } = this.#history.workspaceOf({ workspace: branch })
+    this.#restore('adopt', t('adopt.title', branch, parent), { branch }, this.placeOf({ workspace: parent }))
+  }
+
+  fork(entry, checkpoint) {
+    const taken = new Set(this.#history.entries.map(({ branch }) => branch))
+    let value = `try-${checkpoint}`
+    for (let number = 2; taken.has(value); number++) value = `try-${checkpoint}-${number}`
+    const name = h('input', { value, required: true, spellcheck: 'false', onfocus: () => name.select() })
+    const inPlace = h('input', { type: 'checkbox' })
+    const content = [h('p', null, t('fork.explained')), field(t('fork.name'), name), h('label.check', null, inPlace, t('fork.in-place'))]
+    ask(t('fork.title', checkpoint), content, t('fork'), async () => {
+      const [fields, place] = [{ checkpoint, branch: name.value.trim() }, this.placeOf(entry)]
+      if (inPlace.checked) return this.#restore('fork', t('fork.title', checkpoint), { ...fields, in_place: true }, place, 'fork.in-place')
+      const { path } = await run('fork', { ...fields, ...place })
+      succeeded(t('fork.made'), h('code', null, path), button(t('copy'), () => navigator.clipboard.writeText(path)))
+    })
+  }
+
+  drop(branch) {
+    const { parent } = this.#history.workspaceOf({ workspace: branch })
+    const drop = () => run('drop', { branch, workspace: parent })
+    ask(t('drop.title', branch), h('p', null, t('drop.explained')), t('drop'), drop, 'danger')
+  }
+
+  checkpoint(entry) {
+    const label = h('input', { placeholder: t('checkpoint.example'), maxlength: 200 })
+    ask(t('checkpoint.title'), field(t('checkpoint.label'), label), t('checkpoint'), async () => {
+      const { id } = await run('checkpoint', { label: label.value, workspace: this.#history.workspaceOf(entry).name })
+      succeeded(t('checkpoint.done', id))
+    })
+  }
+}

@@ -1,0 +1,79 @@
+// Talking to the orchestrator.
+
+const RETRY_MS = 2000
+// An agent at work makes many changes a second, and the page need not follow each.
+const SETTLE_MS = 150
+
+export class Refusal extends Error {
+  constructor({ code, message }) {
+    super(message)
+    this.code = code
+  }
+}
+
+/** Moves the token from the address, where it could be seen or shared, to this origin's storage. */
+function takeToken() {
+  const url = new URL(location)
+  if (url.searchParams.has('token')) {
+    localStorage.setItem('token', url.searchParams.get('token'))
+    url.searchParams.delete('token')
+    history.replaceState(null, '', url)
+  }
+}
+takeToken()
+
+async function request(route, options) {
+  const headers = { authorization: `Bearer ${encodeURIComponent(localStorage.getItem('token'))}` }
+  let reply
+  try {
+    reply = await (await fetch(`/api/${route}`, { headers, ...options })).json()
+  } catch (error) {
+    throw new Refusal({ code: 'OFFLINE', message: error.message })
+  }
+  if (reply.error?.code) throw new Refusal(reply.error)
+  return reply
+}
+
+export const run = (command, fields = {}) => request(command, { method: 'POST', body: JSON.stringify(fields) })
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
+const next = (event) => new Promise((resolve) => document.addEventListener(event, resolve, { once: true }))
+
+/** Calls `refresh` now and whenever the history may have changed, and `report` with a failure or null. */
+export async function follow(refresh, report) {
+  for (let known = ''; ; ) {
+    // A browser has six connections for a host, so a hidden tab gives up its own.
+    const hidden = new AbortController()
+    const giveUp = () => document.hidden && hidden.abort()
+    document.addEventListener('visibilitychange', giveUp)
+    try {
+      const { revision } = await request(`activity?revision=${known}`, { signal: hidden.signal })
+      if (revision !== known) await refresh()
+      known = revision
+      report(null)
+      await pause(SETTLE_MS)
+    } catch (error) {
+      known = ''
+      if (!hidden.signal.aborted) {
+        report(error)
+        await pause(RETRY_MS)
+      }
+    }
+    document.removeEventListener('visibilitychange', giveUp)
+    if (document.hidden) await next('visibilitychange')
+  }
+}
+
+/** Gives a function that passes on the outcome of its latest promise only, so a slow answer never replaces a newer one. */
+export function latestOnly() {
+  let latest
+  return async (promise, use, fail) => {
+    latest = promise
+    try {
+      const value = await promise
+      if (latest === promise) use(value)
+    } catch (error) {
+      if (latest === promise) fail(error)
+    }
+  }
+}

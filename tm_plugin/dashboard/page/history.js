@@ -1,0 +1,74 @@
+// The page's copy of the history. An entry is a checkpoint, a turn, a running turn or a workspace's live files.
+import { run } from './api.js'
+import { hasPhrase, t } from './words.js'
+
+export class History {
+  /** Newest first. Each has `key`, `parent` (a key), `base` and, unless it is live, `id`. */
+  entries = []
+  workspaces = []
+  sessions = []
+  #nodes = []
+  #byKey = new Map()
+  #newest
+  #count = 0
+  #undoCounts = new Map()
+  #summary
+
+  /** True if anything changed. */
+  async refresh() {
+    let graph = await run('dag', { after: this.#newest || undefined })
+    if (graph.count !== this.#count + graph.added) {
+      graph = await run('dag')
+      this.#nodes = []
+    }
+    const summary = JSON.stringify([graph.newest, graph.count, graph.workspaces, graph.running, graph.sessions])
+    if (summary === this.#summary) return false
+    this.#summary = summary
+    this.#newest = graph.newest
+    this.#count = graph.count
+    this.#nodes = [...graph.nodes.map((node) => ({ ...node, key: node.id })).reverse(), ...this.#nodes]
+    this.workspaces = graph.workspaces
+    this.sessions = graph.sessions
+    this.#undoCounts = new Map(graph.sessions.flatMap(({ lineage }) => lineage.map((id, index) => [id, index + 1])))
+    this.entries = [...graph.workspaces.flatMap((workspace) => present(workspace, graph.running)), ...this.#nodes]
+    this.#byKey = new Map(this.entries.map((entry) => [entry.key, entry]))
+    return true
+  }
+
+  find(key) {
+    return this.#byKey.get(key)
+  }
+
+  /** The workspace in which to act on an entry. That of a dropped fork's is the main one. */
+  workspaceOf(entry) {
+    return this.workspaces.find(({ name }) => name === entry?.workspace) ?? this.workspaces[0]
+  }
+
+  /** What `undo N` takes this turn back. Undefined if its conversation no longer holds it. */
+  undoCount(entry) {
+    return this.#undoCounts.get(entry.turnId)
+  }
+
+  isUndone(entry) {
+    return entry.kind === 'turn-end' && !this.undoCount(entry) && this.workspaceOf(entry).name === entry.workspace
+  }
+}
+
+function present(workspace, running) {
+  const turns = running.filter((turn) => turn.workspace === workspace.name).reverse()
+  // Of a fork, one wants to see all that adopting it would bring.
+  const live = { kind: 'live', key: `live:${workspace.name}`, base: workspace.base ?? workspace.latest, path: workspace.path }
+  const chain = [live, ...turns.map((turn) => ({ ...turn, kind: 'running', key: `turn:${turn.turnId}`, time: turn.began }))]
+  const { name, branch, node } = workspace
+  return chain.map((entry, index) => ({ ...entry, workspace: name, branch, parent: chain[index + 1]?.key ?? node }))
+}
+
+export function titleOf(entry) {
+  if (entry.kind === 'call') return entry.summary || entry.tool
+  if (entry.kind === 'live') return entry.workspace === 'main' ? t('live') : t('live.fork', entry.workspace)
+  if (entry.turn) return entry.prompt.trim() || t('turn', entry.turn)
+  if (entry.label) return entry.label
+  const kind = hasPhrase(`kind.${entry.kind}`) ? t(`kind.${entry.kind}`) : entry.kind
+  if (!entry.target || entry.kind === 'redo') return kind
+  return entry.targetTurn ? t('went-before', kind, entry.targetTurn) : t('went-to', kind, entry.target)
+}
