@@ -70,7 +70,7 @@ def test_bad_requests_and_refusals_are_4xx_with_their_code(space, api):
         (api.post("undo", surprise=True), (400, "BAD_REQUEST")),
         (api.get("list", limit="many"), (400, "BAD_REQUEST")),
         (api.get("browse", path="../../etc"), (404, "PATH_NOT_FOUND")),
-        (api.post("browse", path="\ud800"), (404, "PATH_NOT_FOUND")),
+        (api.post("blame", path="\ud800"), (400, "BAD_REQUEST")),
         (api.send("POST", "/api/undo", "[1"), (400, "BAD_REQUEST")),
         (api.send("POST", "/api/undo", "[" * 100_000), (400, "BAD_REQUEST")),
         (api.send("POST", "/api/undo", " " * (2**20 + 1)), (413, "BODY_TOO_LARGE")),

@@ -103,10 +103,15 @@ async def _read_body(request: Request) -> dict[str, Any]:
             )
     try:
         fields = json.loads(body or b"{}")
+        os.fsencode(
+            json.dumps(fields, ensure_ascii=False)
+        )  # half a surrogate pair is neither text nor a byte
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
-        raise TmfsError("BAD_REQUEST", "The body must be one JSON object.", routes.SEE_DESCRIPTION)
+        raise TmfsError(
+            "BAD_REQUEST", "The body must be one JSON object of valid text.", routes.SEE_DESCRIPTION
+        )
     return fields
 
 

@@ -46,10 +46,7 @@ def _entry(engine: Engine, side: _Side, path: bytes) -> Entry | None:
 
 def _stored_path(given: str) -> bytes:
     """Not resolved against the disk, where a directory of the past may be a symlink now."""
-    try:
-        return b"/".join(name for name in os.fsencode(given).split(b"/") if name not in (b"", b"."))
-    except UnicodeError:
-        raise _not_found(given) from None
+    return b"/".join(name for name in os.fsencode(given).split(b"/") if name not in (b"", b"."))
 
 
 def _not_found(path: str) -> TmfsError:

@@ -141,7 +141,9 @@ def dag(context: Context, after: int = 0) -> Reply:
     for workspace in _open_workspaces(context):
         reply.data["workspaces"].append(_workspace_json(workspace, graph))
         for turn in workspace.turns.running_turns():
-            reply.data["running"].append({"workspace": workspace.name, **graph.turn_facts(turn)})
+            working = [call.name for call in workspace.turns.running_calls() if call.turn == turn.id]
+            facts = {"workspace": workspace.name, "runningCalls": working, **graph.turn_facts(turn)}
+            reply.data["running"].append(facts)
         for session in sessions_json(workspace):
             reply.data["sessions"].append(session | {"lineage": _lineage(workspace, session["timeline"])})
     return reply.line(plural(len(reply.data["nodes"]), "node"))

@@ -115,6 +115,7 @@ class Web:
             except Exception:  # checkpoints must go on without it
                 log.exception("the dashboard failed")
                 self._wanted = self._url = None
+        self._follow_settings()  # after a failure, the next visitor gets a new server
 
 
 def _load_dashboard() -> Any:

@@ -101,8 +101,9 @@ export class Actions {
     ask(t('fork.title', checkpoint), content, t('fork'), async () => {
       const [fields, place] = [{ checkpoint, branch: name.value.trim() }, this.placeOf(entry)]
       if (inPlace.checked) return this.#restore('fork', t('fork.title', checkpoint), { ...fields, in_place: true }, place, 'fork.in-place')
-      const { path } = await run('fork', { ...fields, ...place })
-      succeeded(t('fork.made'), h('code', null, path), button(t('copy'), () => navigator.clipboard.writeText(path)))
+      const { path, session } = await run('fork', { ...fields, ...place })
+      const text = [t('fork.made'), session && t('continue-in', shortSession(session))].filter(Boolean).join(' ')
+      succeeded([text, h('code', null, path)], button(t('copy'), () => navigator.clipboard.writeText(path)))
     })
   }
 

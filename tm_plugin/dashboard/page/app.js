@@ -75,7 +75,7 @@ function drawTopBar() {
 
 async function refresh() {
   const first = !selected
-  if (!(await past.refresh()) && !first) return view === 'history' ? inspector.refreshLive() : views[view].load()
+  if (!(await past.refresh()) && !first) return views[view].poll?.()
   await timeline.update()
   drawTopBar()
   first ? openView(view) : views[view].load?.()

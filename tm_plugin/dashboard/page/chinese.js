@@ -126,7 +126,7 @@ export const CHINESE = {
   'fork.name': '分支名',
   'fork.in-place': '就地分叉：改为把当前工作区带到该检查点',
   'fork.in-place.explained': '在新分支上把所有文件和对话带到这个时间点。',
-  'fork.made': '分叉已就绪：',
+  'fork.made': '分叉已就绪。',
   'fork.done': '已就地分叉，共 {0} 处更改。',
   adopt: '采纳',
   'adopt.title': '将 {0} 采纳到 {1}',

@@ -126,7 +126,7 @@ export const ENGLISH = {
   'fork.name': 'Branch name',
   'fork.in-place': 'In place: bring this workspace there instead',
   'fork.in-place.explained': 'Brings every file and the conversation to this point, on a new branch.',
-  'fork.made': 'The fork is ready at',
+  'fork.made': 'The fork is ready.',
   'fork.done': 'Forked in place: {0} change.|Forked in place: {0} changes.',
   adopt: 'Adopt',
   'adopt.title': 'Adopt {0} into {1}',

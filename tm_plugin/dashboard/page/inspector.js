@@ -9,6 +9,8 @@ import { drawReflection } from './reflection.js'
 import { outcomeChip } from './timeline.js'
 import { dateAndTime, duration, printable, shortSession, t } from './words.js'
 
+const LONG_TITLE = 120
+
 /** The checkpoint that "here" means: for a tool call, the one before it. */
 export const checkpointOf = (entry) => (entry.kind === 'call' ? entry.base : entry.id)
 
@@ -59,7 +61,7 @@ export class Inspector {
     else this.refreshLive()
   }
 
-  /** Nothing announces a hand edit, so what shows live files is asked for again. */
+  /** Each look at the live files is a capture, so it is not done on a timer. */
   refreshLive() {
     const live = this.#tab === 'changes' ? !this.#sides.new : !checkpointOf(this.#entry ?? {})
     if (this.#entry && live) this.#load()
@@ -145,7 +147,7 @@ export class Inspector {
     ]
     show(this.#head,
       h('.heading-block', null,
-        h('h1', { class: entry.of && 'mono' }, titleOf(entry)),
+        h('h1', { class: entry.of ? 'mono' : titleOf(entry).length > LONG_TITLE && 'long' }, titleOf(entry)),
         h('.facts', null,
           checkpointOf(entry) && h('code', null, checkpointOf(entry)),
           entry.outcome === 'success' ? chip(t('outcome.success'), 'good') : outcomeChip(entry),

@@ -23,7 +23,9 @@ export function layOut(entries, find) {
     const behind = entry.kind !== 'live' && !above.some((line) => line?.to === entry.key && !line.behind)
     const own = { to: entry.parent, behind, colour: behind ? 'behind' : colourOf(entry.branch) }
     lines = above.map((line) => (line?.to === entry.key ? undefined : line))
-    lines[lane] = find(entry.parent) && own
+    // A run of undos would take a lane each, and the title of each says where it went.
+    const superseded = behind && arriving < 0 && entry.target
+    lines[lane] = superseded ? undefined : find(entry.parent) && own
     const adopted = find(entry.merged)
     const side = adopted && [...lines, undefined].findIndex((line, index) => !line && index !== lane)
     if (adopted) lines[side] = { to: adopted.key, behind, colour: behind ? 'behind' : colourOf(adopted.branch) }
@@ -45,6 +47,6 @@ export function drawLanes({ key, entry, lane, side, above, below, colour }, heig
   const joining = hasDot && below[side] && stroke(below[side], `M${x(lane)} ${middle}Q${x(side)} ${middle} ${x(side)} ${height}`)
   const shape = entry.turn ? 'turn' : entry.kind === 'live' ? 'live' : 'point'
   const dot = { class: ['dot', `lane-${colour}`, shape, entry.outcome], cx: x(lane), cy: middle, r: shape === 'point' ? 3.5 : 5 }
-  const width = x(Math.max(above.length, below.length, lane + 1))
+  const width = x(Math.max(above.length - 1, below.length - 1, lane)) + LANE_PX
   return svg('svg', { class: 'lanes', width, height, 'aria-hidden': true }, entering.reverse(), leaving, joining, hasDot && svg('circle', dot))
 }
