@@ -128,6 +128,19 @@ def test_the_project_is_found_after_the_model_leaves_it(claude, space, tmp_path)
     assert space.do("list")["checkpoints"][0]["outcome"] == "failed"
 
 
+def test_a_session_that_is_resumed_in_a_fork(claude, space):
+    claude.send("Stop")
+    fork = space.fork()
+    resumed, before = Agent("claude", fork.path), fork.exact()
+    assert resumed.send("UserPromptSubmit", prompt="go on") is None
+    resumed.tool("PreToolUse", "Bash", "shell", {"command": "rm app.py"})
+    fork.human("rm app.py")
+    resumed.send("Stop")
+    assert author(fork, "app.py") == (1, "shell")
+    fork.do("undo")
+    assert fork.exact() == before
+
+
 def test_a_formatter_hook_is_part_of_the_edit(claude, space):
     edit = ("Edit", "edit", {"file_path": "app.py"})
     claude.tool("PreToolUse", *edit)
@@ -225,7 +238,7 @@ def test_nothing_happens_where_tmfs_is_not_tracking(spaces, tmp_path):
 def test_bad_input_warns_and_never_blocks(space):
     (space / "json.py").write_text("raise SystemExit(2)")
     huge = b'{"prompt": "' + b"x" * LARGEST_PAYLOAD + b'"}'
-    for content in (b"", b"[1]", b"[" * 100_000, b'{"hook_event_name": "Stop"}', huge):
+    for content in (b"", b"[1]", b"[" * 100_000, b"{}", b'{"hook_event_name": "Stop"}', huge):
         assert list(run_hook("claude", content, space.path)) == ["systemMessage"]
     assert "hooks install" in run_hook("vim", b"{}", space.path)["systemMessage"]
     agent = Agent("claude", space.path)

@@ -7,7 +7,8 @@ from typing import Any
 from tm_plugin.hooks import family
 from tm_plugin.hooks.protocols import PROTOCOLS
 
-_LONGEST_TEXT = 2000
+# Twice what the ledger keeps: it hides secrets before it cuts, and half a secret may not look like one.
+_LONGEST_TEXT = 4000
 _MOST_TARGETS = 10_000
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
 _PATCHED_PATH = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)[ \t\r]*$"
@@ -25,6 +26,8 @@ Json = dict[str, Any]
 def translate(agent: str, payload: Json) -> Json | None:
     """None for an event that says nothing about files."""
     protocol, name = PROTOCOLS[agent], _text(payload, "hook_event_name")
+    if not name:
+        raise ValueError(f"{protocol.title} sent no hook_event_name.")
     kind, worker = protocol.events.get(name), _text(payload, "agent_id") or None
     if kind is None or _text(payload, "tool_name") in protocol.read_only.split():
         return None

@@ -158,7 +158,7 @@ class _Session:
             calls = [call for call in calls if call.name == info.name]
         else:  # another hook may have rewritten the arguments meanwhile
             calls = [call for call in calls if call.tool == info.tool]
-            same = [call for call in calls if call.summary == agents.storable(info.summary)]
+            same = [call for call in calls if call.summary == agents.redacted(info.summary)]
             calls = same or (calls if len(calls) == 1 else [])
         if not calls:
             return
