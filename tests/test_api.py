@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +39,7 @@ def test_a_turn_owns_this_process_and_its_children_but_nobody_else(space):
         *[(None, None, None)] * 2,
     ]
     assert [(c.path, c.status) for c in workspace.revert(call=write.id).changes] == [("app.py", "modified")]
-    workspace.undo()
+    workspace.undo(plan=workspace.preview_undo().plan)
     assert not (space / "loose").exists()
     workspace.redo()
     assert (space / "loose").exists()
@@ -95,6 +96,20 @@ def test_preview_and_rewind(space):
     assert (space / f".tm/checkpoints/{rescue}/notes.txt").read_text() == "notes\nmine\n"
 
 
+def test_fork_work_and_adopt(space):
+    workspace = Workspace(space.path)
+    with workspace.turn():
+        (space / "first").touch()
+    fork = workspace.fork("latest", "alt")
+    with fork.turn() as turn, turn.call("write", id="forked", paths=["notes.txt"]):
+        (fork.path / "notes.txt").write_text("from the fork\n")
+    assert (fork.path / "first").exists() and (space / "notes.txt").read_text() == "notes\n"
+    assert author(fork, "notes.txt") == (turn.session, 1, "forked")
+    assert [change.path for change in workspace.adopt("alt").changes] == ["notes.txt"]
+    workspace.drop("alt")
+    assert (space / "notes.txt").read_text() == "from the fork\n" and not (fork.path / "first").exists()
+
+
 @pytest.mark.parametrize("mount", [True, False])
 def test_a_program_that_starts_inside_an_untracked_directory(spaces, mount):
     space = spaces(mount=None)
@@ -110,3 +125,10 @@ workspace.unmount()
     output = subprocess.check_output([sys.executable, "-c", program], cwd=space.path, text=True, timeout=60)
     assert output == f"w {mount}\n"
     assert space.do("status")["mode"] == "off"
+
+
+def test_the_example_in_the_docs(space):
+    page = Path(__file__).parent.parent / "docs/python-api.md"
+    example = page.read_text().split("```python\n")[1].split("```")[0]
+    subprocess.run([sys.executable, "-c", example], cwd=space.path, check=True, timeout=60)
+    assert (space / "hello.txt").read_text() == "hi\n" and not (space / "copy.txt").exists()

@@ -37,7 +37,8 @@ AnyPath = str | os.PathLike[str]
 Mode = Literal["safe", "merge", "force"]
 
 _AGENT = "python"
-_LONGEST_TEXT = 2000
+# Twice what the ledger keeps: it hides secrets before it cuts, and half a secret may not look like one.
+_LONGEST_TEXT = 4000
 
 
 class Checkpoint(NamedTuple):
@@ -270,6 +271,9 @@ class Workspace:
         """What `rewind` would do. Pass it the `plan` to do exactly that, or nothing."""
         return _typed(Preview, self._command("preview", checkpoint=checkpoint, mode=mode))
 
+    def preview_undo(self, turns: int = 1, *, mode: Mode | None = None) -> Preview:
+        return _typed(Preview, self._command("undo", count=turns, mode=mode, preview=True))
+
     def undo(self, turns: int = 1, **options: Unpack[RestoreOptions]) -> Restored:
         return _typed(Restored, self._command("undo", count=turns, **options))
 
@@ -288,6 +292,18 @@ class Workspace:
         **options: Unpack[RestoreOptions],
     ) -> Restored:
         return _typed(Restored, self._command("revert", turn=turn, call=call, all=all, **options))
+
+    def fork(self, checkpoint: str, branch: str, *, session: str | None = None) -> Workspace:
+        """A separate, mounted workspace at that checkpoint. A session's name belongs to one workspace."""
+        return Workspace(self._command("fork", checkpoint=checkpoint, branch=branch)["path"], session=session)
+
+    def adopt(self, branch: str, **options: Unpack[RestoreOptions]) -> Restored:
+        """Merge a fork's changes into this workspace."""
+        return _typed(Restored, self._command("adopt", branch=branch, **options))
+
+    def drop(self, branch: str) -> None:
+        """Remove a fork. Its checkpoints stay."""
+        self._command("drop", branch=branch)
 
     def unmount(self) -> None:
         """Stop tracking. The files and the history stay."""
