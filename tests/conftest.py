@@ -1,3 +1,5 @@
+import json
+from pathlib import Path
 import contextlib
 import os
 
@@ -65,3 +67,18 @@ def either_engine(request, spaces):
 @pytest.fixture(params=["git-mount", "manifest-mount", "git-no-mount", "manifest-no-mount"])
 def any_space(request, spaces):
     return spaces(git="git" in request.param, mount=["--no-mount"] if "no-mount" in request.param else [])
+
+
+@pytest.fixture
+def fault(tmp_path, monkeypatch):
+    path = tmp_path / "fault.json"
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("support") / "faults"))
+    monkeypatch.setenv("TMFS_TEST_FAULT", str(path))
+
+    def arm(step, run):
+        path.write_text(json.dumps({"step": step, "run": run}))
+        return path
+
+    return arm
+
+

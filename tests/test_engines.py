@@ -1,26 +1,30 @@
 """One contract, for both engines."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from tmfs.errors import TmfsError
+from tmfs.state import State
 from tmfs.store import trees
 from tmfs.store.engine import ContentChanged
 from tmfs.store.engines import open_engine
 from tmfs.store.entry import Entry, Kind
 
+KEY = bytes(range(32))
 
-@pytest.fixture(params=["git", "manifest"])
+
+@pytest.fixture(params=["git", "manifest", "sealed"])
 def engine(request, tmp_path):
-    engine = open_engine(request.param, str(tmp_path / "store"))
+    engine = open_engine(request.param, State(str(tmp_path)), KEY)
     engine.prepare()
     return engine
 
 
 def reopened(engine):
     engine.flush()
-    return open_engine(engine.name, engine.directory)
+    return open_engine(engine.name, State(os.path.dirname(engine.directory)), KEY)
 
 
 @pytest.mark.parametrize("content", [b"", b"a\r\n\0", bytes(5 << 20), os.urandom(3 << 20)], ids=len)
@@ -76,7 +80,7 @@ def test_a_change_of_mode_alone_is_a_difference(engine):
 def test_damage_is_an_error(engine, tmp_path, damage):
     id = engine.put(os.urandom(500))
     engine.flush()
-    (path,) = (tmp_path / "store/objects").glob("??/*")
+    (path,) = Path(engine.directory, "objects").glob("??/*")
     path.write_bytes(damage(path.read_bytes()))
     assert not engine.is_whole(id)
     with pytest.raises(TmfsError, match=id.hex()):

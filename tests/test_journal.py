@@ -13,19 +13,6 @@ from tmfs.errors import TmfsError
 TURN = "echo agent > app.py; rm .env; rm -r src/deep; echo file > src/deep; mkdir made; echo x > made/x; chmod 500 src"
 
 
-@pytest.fixture
-def fault(tmp_path, monkeypatch):
-    path = tmp_path / "fault.json"
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("support") / "faults"))
-    monkeypatch.setenv("TMFS_TEST_FAULT", str(path))
-
-    def arm(step, run):
-        path.write_text(json.dumps({"step": step, "run": run}))
-        return path
-
-    return arm
-
-
 @pytest.mark.parametrize(
     ("victim", "mount"), [("orchestrator", []), ("fileServer", []), ("orchestrator", ["--no-mount"])]
 )

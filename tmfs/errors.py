@@ -11,13 +11,16 @@ class TmfsError(Exception):
         super().__init__(f"{cause}\n{hint}" if hint else cause)
         self.code = code
         self.paths = list(paths)
+        self.details: dict[str, Any] = {}
 
     def to_json(self) -> dict[str, Any]:
-        return {"code": self.code, "message": str(self), "paths": self.paths}
+        return {"code": self.code, "message": str(self), "paths": self.paths, **self.details}
 
     @classmethod
     def from_json(cls, error: dict[str, Any]) -> "TmfsError":
-        return cls(error["code"], error["message"], paths=error.get("paths", ()))
+        made = cls(error["code"], error["message"], paths=error.get("paths", ()))
+        made.details = {key: value for key, value in error.items() if key not in made.to_json()}
+        return made
 
 
 def from_os_error(error: OSError) -> TmfsError:

@@ -23,7 +23,12 @@ class State:
         self.directory = directory
         self.project = os.path.basename(directory)
         self.ledger = f"{directory}/ledger.sqlite"
+        self.sealed_ledger = f"{directory}/ledger.sealed"
         self.store = f"{directory}/store"
+        self.sealed_store = f"{directory}/sealed"
+        self.keyring = f"{directory}/keyring.json"
+        self.settings = f"{directory}/settings.json"
+        self.plugin_settings = f"{directory}/plugin-settings.json"
         self.quarantine = f"{directory}/quarantine"
         self.scratch = f"{directory}/scratch"
         self.log = f"{directory}/tmfs.log"

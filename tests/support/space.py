@@ -13,7 +13,7 @@ import pytest
 from scripted.dsh import until
 
 from support import trees
-from tmfs import client
+from tmfs import client, configuration
 from tmfs.commands.parse import parse_command_line
 from tmfs.errors import TmfsError
 from tmfs.state import locate
@@ -112,6 +112,10 @@ class Space:
         """One turn, with a tool call for each script."""
         with self.turn(session) as call:
             return [call(script) for script in scripts]
+
+    def configure(self, **settings):
+        state = client.find_workspace(str(self.path), create=True).state
+        configuration.save(state, "workspace", configuration.read(state.settings) | settings, "a test")
 
     def fork(self, name="alt", checkpoint="latest"):
         return Space(self.do("fork", checkpoint, name)["path"])

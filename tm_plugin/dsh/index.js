@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { writeFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 
-import { runTmfs } from './link.js'
+import { attach, runTmfs } from './link.js'
 import { Sessions } from './sessions.js'
 
 export const name = 'tmfs'
@@ -18,8 +18,10 @@ const OUTCOMES = { completed: 'success', aborted: 'aborted', interrupted: 'abort
 const LONGEST_TEXT = 2000
 
 export async function apply(ctx, config) {
-  const { commands } = await runTmfs(config.tmfs, ['agent-commands'])
-  const sessions = new Sessions(ctx, config.tmfs)
+  const { tmfs = ['tmfs'], loadedFile, ...settings } = { ...config, ...JSON.parse(process.env.TMFS_LAUNCH ?? '{}') }
+  delete process.env.TMFS_LAUNCH
+  const { commands } = await runTmfs(tmfs, ['agent-commands'])
+  const sessions = new Sessions(ctx, (cwd) => attach(tmfs, cwd, settings))
   const enclosingCall = new AsyncLocalStorage()
   const stamps = new Map()
   const callKey = (exec) => `${exec.agent?.id} ${exec.callId}`
@@ -50,6 +52,7 @@ export async function apply(ctx, config) {
       state.turn = parent.turn
       return []
     }
+    if (!(await state.link.open()).place.autoSnapshot) return []
     await sessions.settled()
     const typed = messages.filter(({ source }) => source?.kind === 'user')
     const prompt = textOf((typed.length ? typed : messages).flatMap(({ content }) => content))
@@ -73,6 +76,7 @@ export async function apply(ctx, config) {
   ctx.on('tools/execute', async (exec, next) => {
     if (READ_ONLY.has(exec.name) || !exec.agent) return next()
     const { link, turn, spawnedBy } = sessions.of(exec.agent)
+    if (!(await link.open()).place.autoSnapshot) return next()
     const { command, code, file_path, path, description } = exec.arguments ?? {}
     const target = file_path ?? path
     const call = {
@@ -127,7 +131,7 @@ export async function apply(ctx, config) {
 
   // DSH's agent loop is made to depend on this service, so no turn runs unless everything above is in place.
   ctx.provide(name, {})
-  if (config.loadedFile) writeFileSync(config.loadedFile, '')
+  if (loadedFile) writeFileSync(loadedFile, '')
 }
 
 function textOf(blocks) {

@@ -39,6 +39,10 @@ class HomePatch:
     def has_plugin(self) -> bool:
         return any(map(_is_ours, self.rows))
 
+    def plugin_settings(self) -> dict[str, Any]:
+        entries = [entry for row in self.rows if _is_ours(row) for entry in row.get("insert") or ()]
+        return {key: value for entry in entries for key, value in (entry.get("config") or {}).items()}
+
     def remove_plugin(self) -> None:
         for index in reversed(range(len(self.rows))):
             if _is_ours(self.rows[index]):
@@ -66,10 +70,10 @@ def plugin(terminal: Terminal, action: str) -> Answer:
     if action not in ("install", "uninstall"):
         raise TmfsError("BAD_REQUEST", f"{action!r} is not an action.", "Use `install` or `uninstall`.")
     home = HomePatch()
-    had_plugin = home.has_plugin()
+    had_plugin, settings = home.has_plugin(), home.plugin_settings()
     home.remove_plugin()
     if action == "install":
-        home.rows += patch.rows()
+        home.rows += patch.rows(settings)
         text = (
             f"Added the plugin to {home.path}. Every DSH session now mounts its directory with tmfs.\n"
             "Run `tmfs plugin uninstall` before you remove tmfs: DSH will not run a turn without it."

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from tm_plugin.dsh.install import HomePatch
 from tmfs.cli.child import Child
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.errors import TmfsError
+from tmfs.system import programs
 
 _LOAD_SECONDS = 60
 # With these, DSH prints something and leaves without running its plugins.
@@ -21,13 +21,12 @@ _NO_PATCH = {"--dump-default-config"}
 
 
 def find_dsh() -> str:
-    path = os.environ.get("PATH", "") + os.pathsep + os.path.dirname(sys.executable)
-    if found := shutil.which("dsh", path=path):
-        return os.path.abspath(found)
+    if found := programs.find("dsh"):
+        return found
     raise TmfsError(
         "DSH_NOT_FOUND",
         "There is no `dsh` on the PATH, or beside tmfs.",
-        f"Install it: {sys.executable} -m pip install deepseek-harness-sdk==0.2.1rc2",
+        f"Install it: {sys.executable} -m pip install {programs.DSH_REQUIREMENT}",
     )
 
 
@@ -45,8 +44,11 @@ def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
     place = terminal.command("attach").data
     with tempfile.TemporaryDirectory(prefix="tmfs-dsh-") as directory:
         loaded, patch_file = f"{directory}/loaded", f"{directory}/patch.json"
-        rows = patch.rows(loadedFile=loaded)
-        if HomePatch().has_plugin():  # it may be another installation's, and must not load twice
+        # Not in the row's `config`, which a patch of the user's replaces whole.
+        variables[patch.LAUNCH_VARIABLE] = json.dumps({"tmfs": patch.COMMAND, "loadedFile": loaded})
+        home = HomePatch()
+        rows = patch.rows(home.plugin_settings())
+        if home.has_plugin():  # it may be another installation's, and must not load twice
             rows[0]["insert"][0]["id"] += "-run"
             rows.insert(0, {"id": patch.ROW_ID, "disabled": True})
         with open(patch_file, "w") as file:

@@ -11,10 +11,13 @@ export class TmfsError extends Error {
   }
 }
 
+// Encryption keys, taken out of the environment that the agent's tools inherit.
+const keys = {}
+
 /** Run the `tmfs` program and return its JSON. */
 export function runTmfs([program, ...leading], words) {
   return new Promise((resolve, reject) => {
-    execFile(program, [...leading, '--json', ...words], { cwd: '/' }, (failure, stdout, stderr) => {
+    execFile(program, [...leading, '--json', ...words], { cwd: '/', env: { ...process.env, ...keys } }, (failure, stdout, stderr) => {
       try {
         const reply = JSON.parse(stdout)
         reply.error ? reject(new TmfsError(reply.error)) : resolve(reply)
@@ -25,6 +28,16 @@ export function runTmfs([program, ...leading], words) {
   })
 }
 
+/** Track `cwd`, with the plugin's settings, and return where its orchestrator is. */
+export async function attach(tmfs, cwd, settings) {
+  const place = await runTmfs(tmfs, ['-C', cwd, 'attach-plugin', JSON.stringify(settings)])
+  for (const name of place.keyVariables.filter((name) => name in process.env)) {
+    keys[name] = process.env[name]
+    delete process.env[name]
+  }
+  return place
+}
+
 export class Link {
   #attach
   #host
@@ -33,8 +46,8 @@ export class Link {
   #serial = 0
 
   /** `host` answers the orchestrator's requests, and hears `disconnected`. */
-  constructor(tmfs, cwd, host) {
-    this.#attach = () => runTmfs(tmfs, ['-C', cwd, 'attach'])
+  constructor(attach, host) {
+    this.#attach = attach
     this.#host = host
   }
 

@@ -7,6 +7,8 @@ from typing import Any
 ROW_ID = "tmfs"
 SERVICE = "tmfs"
 AGENT_LOOP = "agent-loop"
+COMMAND = [sys.executable, "-P", "-m", "tmfs"]
+LAUNCH_VARIABLE = "TMFS_LAUNCH"
 ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "index.js")
 
 
@@ -14,8 +16,8 @@ def dsh_home() -> str:
     return os.path.abspath(os.path.expanduser(os.environ.get("DSH_HOME", "").strip() or "~/.dsh"))
 
 
-def rows(**config: object) -> list[dict[str, Any]]:
-    config["tmfs"] = [sys.executable, "-P", "-m", "tmfs"]
+def rows(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    config = settings | {"tmfs": COMMAND}
     return [
         {"insert": [{"id": ROW_ID, "name": ENTRY, "config": config}]},
         # DSH only warns about a plugin that fails. This way it cannot run a turn without this one.

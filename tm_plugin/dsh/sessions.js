@@ -4,15 +4,15 @@ import { Link } from './link.js'
 
 export class Sessions {
   #ctx
-  #tmfs
+  #attach
   #host
   #links = new Map()
   #states = new Map()
   #closing = new Set()
 
-  constructor(ctx, tmfs) {
+  constructor(ctx, attach) {
     this.#ctx = ctx
-    this.#tmfs = tmfs
+    this.#attach = attach
     this.#host = new Host(ctx, this)
   }
 
@@ -20,7 +20,7 @@ export class Sessions {
     if (!this.#states.has(agent.id)) {
       const { header } = agent.session
       const cwd = header.cwd ?? process.cwd()
-      if (!this.#links.has(cwd)) this.#links.set(cwd, new Link(this.#tmfs, cwd, this.#host))
+      if (!this.#links.has(cwd)) this.#links.set(cwd, new Link(() => this.#attach(cwd), this.#host))
       this.#states.set(agent.id, { header, link: this.#links.get(cwd) })
     }
     return this.#states.get(agent.id)

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from typing import TextIO
 
+from tmfs.cli.terminal import withheld
 from tmfs.paths import printable
 from tmfs.system import files
 
@@ -24,7 +25,8 @@ class Child:
         for number in _FORWARDED:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, frame: self._forward(number))
-        environment = os.environ | variables | {"PWD": cwd}
+        environment = {name: value for name, value in os.environ.items() if name not in withheld}
+        environment |= variables | {"PWD": cwd}
         try:
             self.process = subprocess.Popen(words, cwd=cwd, env=environment, stdout=stdout, close_fds=False)
         except OSError as error:

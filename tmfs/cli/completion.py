@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from tmfs.cli.terminal import Answer, Terminal
-from tmfs.commands.parse import _GLOBAL, Request
+from tmfs.commands.parse import GLOBAL, Request
 from tmfs.commands.spec import Command, Parameter
 from tmfs.commands.table import COMMANDS
 from tmfs.errors import TmfsError
@@ -72,7 +72,7 @@ def _flags(parameters: tuple[Parameter, ...]) -> dict[str, Parameter]:
 
 def _candidates(typed: list[str], current: str) -> dict[str, str]:
     command: Command | None = None
-    flags, awaited, count, directory = _flags(_GLOBAL), None, 0, None
+    flags, awaited, count, directory = _flags(GLOBAL), None, 0, None
     for word in typed:
         if awaited:
             directory, awaited = word if awaited.name == "directory" else directory, None

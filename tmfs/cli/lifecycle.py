@@ -5,6 +5,7 @@ import time
 
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.commands import parse, table
+from tmfs.errors import TmfsError
 from tmfs.system import processes
 
 _EXIT_SECONDS = 3
@@ -28,3 +29,11 @@ def agent_commands(terminal: Terminal) -> Answer:
         {"name": c.name, "summary": c.summary, "usage": parse.usage(c)} for c in table.agent_commands()
     ]
     return Answer({"commands": commands})
+
+
+def status_without_workspace(terminal: Terminal, error: TmfsError) -> Answer:
+    if error.code != "NOT_A_WORKSPACE":
+        raise error
+    return Answer(
+        {"mounted": False, "mode": "off", "pids": [], "socket": None, "dashboard": None}, str(error)
+    )

@@ -10,6 +10,9 @@ from tmfs.commands.table import COMMANDS
 from tmfs.errors import TmfsError
 from tmfs.state import Location
 
+# The environment variables that hold encryption keys. No child process gets them.
+withheld: set[str] = set()
+
 
 class Answer(NamedTuple):
     data: dict[str, Any]
@@ -33,15 +36,16 @@ class Terminal:
 
     def command(self, name: str, **arguments: object) -> Answer:
         """Run a command in the orchestrator."""
+        command = COMMANDS[name]
         try:
-            directory, location = self.locate(create=COMMANDS[name].creates)
+            directory, location = self.locate(create=command.creates)
+            connection = client.Connection(location, self._show_progress)
         except TmfsError as error:
-            if name != "status" or error.code != "NOT_A_WORKSPACE":
+            if command.fallback is None:
                 raise
-            return Answer(
-                {"mounted": False, "mode": "off", "pids": [], "socket": None, "dashboard": None}, str(error)
-            )
-        with client.Connection(location, self._show_progress) as connection:
+            answer: Answer = command.load(command.fallback)(self, error)
+            return answer
+        with connection:
             try:
                 reply = connection.call(
                     "command",
@@ -54,7 +58,8 @@ class Terminal:
             finally:
                 if self._progress_shown and sys.stderr.isatty():
                     print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        return Answer(reply["data"], reply["text"])
+        withheld.update(reply["data"].get("keyVariables", ()))
+        return Answer(reply["data"], reply["text"], int(reply["data"].get("ok") is False))
 
     def _show_progress(self, count: int) -> None:
         if sys.stderr.isatty():

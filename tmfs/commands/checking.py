@@ -3,23 +3,41 @@
 from tmfs.commands.context import Context
 from tmfs.commands.text import Reply, plural
 from tmfs.errors import TmfsError
+from tmfs.timeline import integrity
 from tmfs.timeline.integrity import Inspection
 
 _MOST_NAMED = 20
 
 
-def fsck(context: Context) -> Reply:
-    inspection = Inspection(context.workspace.project)
+def fsck(context: Context, repair: bool = False) -> Reply:
+    project = context.workspace.project
+    inspection = Inspection(project)
+    found = len(inspection.problems)
+    if found:
+        with project.lock:  # a prune that ran beside it would look like damage
+            if repair:
+                integrity.repair(project, inspection)
+            inspection = Inspection(project)
+    repaired = (found - len(inspection.problems)) * repair
     if inspection.problems:
         lines = [f"  {problem}" for problem in inspection.problems[:_MOST_NAMED]]
         affected = ", ".join(inspection.damaged_checkpoints) or "none"
-        raise TmfsError(
+        error = TmfsError(
             "STORE_DAMAGED",
             "\n".join([f"Found {plural(len(inspection.problems), 'problem')}:", *lines]),
-            f"Damaged checkpoints: {affected}. The others, and your live files, are not affected.",
+            f"Damaged checkpoints: {affected}. The others, and your live files, are not affected. "
+            + (
+                f"Repaired: {repaired}."
+                if repair
+                else "`tmfs fsck --repair` mends what the live files can supply."
+            ),
             sorted(inspection.damaged_paths),
         )
-    reply = Reply(ok=True, checkpoints=inspection.checkpoints, objects=inspection.objects)
+        error.details["checkpoints"] = inspection.damaged_checkpoints
+        raise error
+    reply = Reply(ok=True, checkpoints=inspection.checkpoints, objects=inspection.objects, repaired=repaired)
+    if repaired:
+        reply.line(f"Repaired {plural(repaired, 'problem')}.")
     return reply.line(
         f"No damage in {plural(inspection.checkpoints, 'checkpoint')} and {plural(inspection.objects, 'object')}."
     )

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from tmfs.commands import external
 from tmfs.commands.context import Context, Host
 from tmfs.commands.restoring import restore_by, timeline_of
 from tmfs.commands.text import BOLD, CYAN, DIM, Reply, Styled, plural
@@ -13,7 +14,7 @@ from tmfs.paths import ancestors, in_git_directory
 from tmfs.restore import aims
 from tmfs.restore.aims import Aim
 from tmfs.restore.plan import Plan
-from tmfs.timeline import fork_repositories, forks, mounting
+from tmfs.timeline import effects, fork_repositories, forks, mounting
 from tmfs.timeline import reflection as reflecting
 from tmfs.timeline.forks import Fork
 
@@ -29,11 +30,17 @@ def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False,
             return aims.to_checkpoint(workspace, timeline, "fork", base)._replace(branch=name)
 
         return restore_by(context, take_aim, **flags)
+    strict = (
+        flags.pop("require_effects_resolved", False) or workspace.project.settings.require_effects_resolved
+    )
     if flags:
         cause = "A separate fork changes no file here, so it has no modes, preview or plan."
         raise TmfsError("BAD_REQUEST", cause, "Leave those flags out, or add --in-place.")
     host, position = _conversation(context, base)
-    with workspace.project.lock:
+    with workspace.project.exclusive():
+        left = effects.left_behind(workspace, base)
+        if strict and (refusal := left.refusal()):
+            raise refusal
         made, notes = forks.create(workspace, base, name)
         try:
             session = _open_session(context, made, host, position) if host and position else None
@@ -51,6 +58,7 @@ def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False,
     )
     for line in (made.path, *notes):
         reply.line(line)
+    external.report(reply, left)
     if advice:
         reply.line(
             Styled(
@@ -141,7 +149,7 @@ def _ignored_written(plan: Plan, source: Fork) -> set[bytes]:
 
 def drop(context: Context, branch: str) -> Reply:
     project, name = context.workspace.project, branch.strip()
-    with project.lock:
+    with project.exclusive():
         dropped = forks.find(project, name)
         if not isinstance(dropped, Fork):
             raise TmfsError(
@@ -158,13 +166,16 @@ def drop(context: Context, branch: str) -> Reply:
 def reflection(context: Context, checkpoint: str | None = None) -> Reply:
     workspace = context.workspace
     start = workspace.checkpoints.resolve(checkpoint or "latest")
-    found = reflecting.failures(workspace, reflecting.attempts_from(workspace, start))
-    text = reflecting.advisory(workspace, found)
+    attempts = reflecting.attempts_from(workspace, start)
+    found, left = reflecting.failures(workspace, attempts), reflecting.effects_of(workspace, attempts)
+    text = reflecting.advisory(workspace, attempts)
     note = f"{plural(len(found), 'attempt')} from {start.name} had failures."
     reply = Reply(
         checkpoint=start.name,
         hasPastFailures=bool(found),
         failedNodeCount=len(found),
+        hasExternalEffects=bool(left),
+        externalEffectCount=len(left),
         summaryNote=note,
         suggestedPromptPrefix=text,
         failures=[

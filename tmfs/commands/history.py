@@ -10,7 +10,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import LATEST, Checkpoint, id_of, name_of
 from tmfs.state import MAIN
 from tmfs.store import trees
-from tmfs.timeline import agents, reflection
+from tmfs.timeline import agents, reflection, retention
 from tmfs.timeline.authors import short_session, shorten
 from tmfs.timeline.workspace import Workspace
 
@@ -30,7 +30,12 @@ def checkpoint(context: Context, label: str | None = None) -> Reply:
             f"The label {label!r} would be taken for an id or a branch.",
             "Choose another label.",
         )
-    taken = workspace.checkpoint("manual", label=label)
+    with workspace.project.exclusive():
+        retention.make_room(workspace.project)
+        with workspace.synced():
+            snapshot = workspace.capturer.capture()
+            retention.check_complete(workspace.project, snapshot)
+            taken = workspace.record_checkpoint(snapshot, "manual", label)
     reply = Reply(**checkpoint_json(workspace, taken))
     reply.line("Checkpoint ", Styled(CYAN, taken.name), f": {plural(taken.changed, 'file')} changed.")
     for path, why in taken.incomplete.items():

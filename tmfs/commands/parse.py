@@ -1,6 +1,7 @@
 """Words into a command and its arguments, the same for a terminal and for `/tm-*`."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from tmfs import __version__
@@ -8,7 +9,7 @@ from tmfs.commands.spec import Command, Parameter
 from tmfs.commands.table import COMMANDS, SECTIONS
 from tmfs.errors import TmfsError
 
-_GLOBAL = (
+GLOBAL = (
     Parameter("directory", "-C DIR", "act as if started in DIR"),
     Parameter("session", "--session S", "the session to act on (default: the one last active)"),
     Parameter("json", "--json", "print one JSON object", "switch"),
@@ -52,7 +53,10 @@ class _Parser(argparse.ArgumentParser):
             if parameter.kind == "switch":
                 options |= {"action": "store_const", "const": parameter.value}
             else:
-                options |= {"type": _count if parameter.kind == "count" else str, "metavar": words[-1]}
+                options |= {
+                    "type": _count(parameter.least) if parameter.kind == "count" else str,
+                    "metavar": words[-1],
+                }
             if not flags:
                 self.add_argument(parameter.name, nargs=parameter.repeat, **options)
                 continue
@@ -66,10 +70,13 @@ class _Parser(argparse.ArgumentParser):
         return {name: value for name, value in vars(parsed).items() if value is not None}
 
 
-def _count(text: str) -> int:
-    if not (text.strip().isdecimal() and len(text) < 20 and 0 < int(text) <= _LARGEST_COUNT):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
-    return int(text)
+def _count(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if not (text.strip().isdecimal() and len(text) < 20 and least <= int(text) <= _LARGEST_COUNT):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return count
 
 
 def _leading_options(words: list[str]) -> int:
@@ -86,7 +93,7 @@ def parse_command_line(words: list[str]) -> Request:
     if "--version" in before:
         raise Help(f"tmfs {__version__}")
     if name == "help" or {"-h", "--help"} & set(before):
-        _Parser("tmfs").take(_GLOBAL).read([word for word in before if word not in ("-h", "--help")])
+        _Parser("tmfs").take(GLOBAL).read([word for word in before if word not in ("-h", "--help")])
         raise Help(command_help(find_command(after[0])) if after else overview())
     command = find_command(name)
     rest: dict[str, Any] = {}
@@ -95,8 +102,8 @@ def parse_command_line(words: list[str]) -> Request:
         own = _leading_options(after) if command.rest.startswith("--") else 0
         rest["words"] = after[own + 1 :] if after[own : own + 1] == ["--"] else after[own:]
         after = after[:own]
-    arguments = parse_arguments(command, before + after, f"tmfs {name}", _GLOBAL)
-    options = {p.name: arguments.pop(p.name) for p in _GLOBAL if p.name in arguments}
+    arguments = parse_arguments(command, before + after, f"tmfs {name}", GLOBAL)
+    options = {p.name: arguments.pop(p.name) for p in GLOBAL if p.name in arguments}
     return Request(command, arguments | rest, **options)
 
 
@@ -115,7 +122,7 @@ def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
         if parameter.kind == "switch":
             return value == parameter.value or (value is False and parameter.value is True)
         if parameter.kind == "count":
-            return type(value) is int and 0 < value <= _LARGEST_COUNT
+            return type(value) is int and parameter.least <= value <= _LARGEST_COUNT
         if parameter.repeat in ("*", "+"):
             enough = isinstance(value, list) and len(value) >= (parameter.repeat == "+")
             return enough and isinstance(value, list) and all(isinstance(item, str) for item in value)
@@ -191,7 +198,7 @@ def overview() -> str:
             "",
             "Usage: tmfs [-C DIR] [--session S] [--json] COMMAND",
             *commands,
-            *("", "Options:", *_describe(_GLOBAL)),
+            *("", "Options:", *_describe(GLOBAL)),
             *("", "Examples:", *_columns(examples)),
             *("", "Run `tmfs COMMAND --help` for more."),
         ]

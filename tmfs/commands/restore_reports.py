@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tmfs.commands import changes
+from tmfs.commands import changes, external
 from tmfs.commands.context import Context
 from tmfs.commands.text import BOLD, CYAN, DIM, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.restore.journal import Outcome
@@ -52,6 +52,7 @@ def _list_plan(reply: Reply, plan: Plan) -> None:
     changes.list_changes(reply, changes.worth_showing(plan.changes), _MOST_LISTED)
     _list_reasons(reply, Styled(YELLOW, "Not kept, so left as they are:"), plan.not_kept)
     _list_reasons(reply, Styled(YELLOW, "Left alone:"), plan.left)
+    external.report(reply, plan.effects)
     for note in plan.notes:
         reply.line(note)
 

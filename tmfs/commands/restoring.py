@@ -65,7 +65,7 @@ def restore_files(context: Context, checkpoint: str, paths: list[str], **flags: 
 
 def recover(context: Context, path: str, preview: bool = False) -> Reply:
     workspace, subject = context.workspace, context.path(path)
-    with workspace.project.lock:
+    with workspace.project.exclusive():
         journal.recover_interrupted(workspace)
         plan = recovery.make_plan(workspace, workspace.capture(), subject)
         if preview:
@@ -98,18 +98,22 @@ def restore_by(
 ) -> Reply:
     """`finish_plan` may add notes. Its second argument says whether the plan is about to be carried out."""
     workspace = context.workspace
-    with workspace.project.lock:
+    with workspace.project.exclusive():
         promised = None if plan is None else previews.spend(workspace, plan)
         timeline = take_aim().timeline
     host = context.orchestrator.host_of(timeline) if timeline and not preview else None
     # The hold comes before the lock: it waits for the last turn's closing checkpoint, which needs the lock.
-    with host.hold() if host else nullcontext(), workspace.project.lock:
+    with host.hold() if host else nullcontext(), workspace.project.exclusive():
         journal.recover_interrupted(workspace)
         agents.close_abandoned(workspace)
         aim = take_aim()
         if not preview:
             _check_idle(workspace, aim.timeline)
-        default = Options("merge" if aim.surgical else workspace.project.settings.restore_mode)
+        settings = workspace.project.settings
+        default = Options(
+            "merge" if aim.surgical else settings.restore_mode,
+            settings.preserve_verified_hand_edits_by_default and aim.command != "adopt",
+        )
         chosen = (promised[0] if promised else default)._replace(**options)
         made = planner.make_plan(workspace, workspace.capture(), aim, chosen)
         if promised and promised[1] != made.fingerprint():
@@ -130,7 +134,7 @@ def _check_idle(workspace: Workspace, timeline: str | None) -> None:
         raise TmfsError(
             "SESSION_BUSY",
             f"The session {busy.session} is still working on turn {busy.number}.",
-            "Wait for it to end, or stop it, and try again.",
+            "Wait for it to end, or stop it, and try again. If it is idle, run `tmfs end-turn`.",
         )
 
 

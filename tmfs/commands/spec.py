@@ -16,6 +16,8 @@ class Parameter(NamedTuple):
     repeat: Literal["?", "*", "+"] | None = None
     # What a switch sets. Switches that share a name exclude each other.
     value: object = True
+    # The smallest count.
+    least: int = 1
 
 
 class Command(NamedTuple):
@@ -28,6 +30,8 @@ class Command(NamedTuple):
     details: str = ""
     # Runs in the `tmfs` process itself.
     local: bool = False
+    # A local handler that answers, given the error, where the orchestrator cannot be reached.
+    fallback: str | None = None
     # Starts tracking a directory that is not yet a workspace.
     creates: bool = False
     # Takes the rest of the line as it is; this names it in the help.
@@ -35,7 +39,7 @@ class Command(NamedTuple):
     in_agent: bool = True
     listed: bool = True
 
-    def load(self) -> Callable[..., Any]:
-        module, _, function = self.handler.partition(":")
+    def load(self, name: str | None = None) -> Callable[..., Any]:
+        module, _, function = (name or self.handler).partition(":")
         handler: Callable[..., Any] = getattr(importlib.import_module(module), function)
         return handler

@@ -59,6 +59,8 @@ def attach(context: Context) -> Reply:
     mounting.ensure(workspace)
     reply = _tracking_reply(workspace)
     reply.data["cwd"] = os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/")
+    settings = workspace.project.settings
+    reply.data |= {"keyVariables": settings.key_variables(), "autoSnapshot": settings.auto_snapshot}
     return reply
 
 

@@ -44,8 +44,8 @@ def import_bundle(context: Context, bundle: str, name: str = "imported") -> Repl
         raise TmfsError(
             "PATH_NOT_FOUND", f"{path} is not a file.", "Give a bundle that `tmfs export` made.", [path]
         )
-    with workspace.project.lock:
-        added = bundles.read(workspace, path, name.strip(), workspace.project.state.scratch)
+    with workspace.project.exclusive():
+        added = bundles.read(workspace, path, name.strip(), workspace.project.scratch)
     heads = {checkpoint.branch: checkpoint.name for checkpoint in added}
     reply = Reply(checkpoints=len(added), branches=heads).line(
         f"Imported {plural(len(added), 'checkpoint')}:"

@@ -1,9 +1,10 @@
 """Turning whatever goes wrong in a request into the error that its caller gets."""
 
 import logging
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import apsw
 
 from tmfs.errors import TmfsError, from_os_error
 from tmfs.state import State
@@ -20,7 +21,7 @@ def reporting(state: State, what: str) -> Iterator[None]:
     except OSError as error:
         log.warning("%s: %s", what, error.strerror or error)
         raise from_os_error(error) from None
-    except sqlite3.DatabaseError as error:
+    except apsw.Error as error:
         log.warning("%s: %s", what, error)
         hint = f"Check the free space under {state.directory}, then run `tmfs fsck`."
         raise TmfsError("IO_ERROR", f"The ledger failed: {error}.", hint) from None

@@ -5,10 +5,10 @@ import logging
 import os
 import resource
 import socket
-import sqlite3
 import sys
 import time
 
+import apsw
 import trio
 
 from tmfs.daemon.orchestrator import Orchestrator
@@ -39,7 +39,7 @@ def _become_the_orchestrator(state: State) -> bool:
 
 
 def main() -> None:
-    arguments = json.loads(sys.argv[1])
+    arguments = json.load(sys.stdin)
     state = State(arguments["state"])
     os.umask(0o077)
     background.log_to(state.log, "orchestrator")
@@ -55,7 +55,7 @@ def main() -> None:
         background.report_start(error)
     except OSError as error:
         background.report_start(from_os_error(error))
-    except sqlite3.DatabaseError as error:
+    except apsw.Error as error:
         hint = f"Your files are intact. Check the free space; or move {state.directory} aside to start a new history."
         background.report_start(TmfsError("STORE_DAMAGED", f"The ledger cannot be opened: {error}.", hint))
 

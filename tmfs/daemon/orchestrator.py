@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 import trio
 
 from tmfs.commands.context import Host
+from tmfs.daemon.failures import reporting
 from tmfs.daemon.peer import Conversation, Peer
 from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
 from tmfs.restore import journal
 from tmfs.state import MAIN, State
 from tmfs.system import background, streams
-from tmfs.timeline import agents, forks, mounting
+from tmfs.timeline import agents, encrypting, forks, mounting, retention
 from tmfs.timeline.project import Project
 from tmfs.timeline.repositories import Repository
 from tmfs.timeline.workspace import Workspace
@@ -27,15 +28,20 @@ _LIVENESS_SECONDS = 1
 _SWEEP_DELAY_SECONDS = 2
 
 
+def _open(state: State, root: str | None) -> Project:
+    project = Project(state, in_git=lambda: root is not None and Repository.enclosing(root) is not None)
+    mounting.reopen(project, root)
+    forks.reopen_all(project)
+    return project
+
+
 class Orchestrator:
     def __init__(self, state: State, root: str | None) -> None:
         self._state = state
-        self.project = Project(
-            state, in_git=lambda: root is not None and Repository.enclosing(root) is not None
-        )
+        self.project = _open(state, root)
+        while encrypting.migrate(self.project):
+            self.project = _open(state, root)
         self._workspaces = self.project.workspaces
-        mounting.reopen(self.project, root)
-        forks.reopen_all(self.project)
         self._peers: list[Peer] = []
         self._stopping = False
         self._answering = 0
@@ -111,6 +117,7 @@ class Orchestrator:
                 self._stop_if_unneeded,
                 self._reap_turns,
                 self._sweep,
+                self._tidy,
                 self._web.serve,
             ):
                 nursery.start_soon(task)
@@ -171,3 +178,20 @@ class Orchestrator:
             while self._to_sweep:
                 workspace = self._to_sweep.pop()
                 await trio.to_thread.run_sync(workspace.capturer.sweep, self._done.is_set)
+
+    async def _tidy(self) -> None:
+        """Retention runs a moment after a request, if it is due and no turn is running."""
+
+        def tidy() -> None:
+            with suppress(TmfsError), reporting(self._state, "retention"):
+                self.project.check_settings()
+                idle = not any(
+                    workspace.turns.running_turns() for workspace in list(self._workspaces.values())
+                )
+                if idle and retention.is_due(self.project):
+                    retention.tidy(self.project)
+
+        while True:
+            await self.next_activity().wait()
+            await trio.sleep(_SWEEP_DELAY_SECONDS)
+            await trio.to_thread.run_sync(tidy)

@@ -86,6 +86,7 @@ class Peer:
         project.progress_listeners.append(self._report_progress)
         try:
             with reporting(project.state, str(request["method"])):
+                project.follow_settings()
                 workspace = self._orchestrator.workspace(str(request.get("workspace", MAIN)))
                 methods = Methods(self._orchestrator, self, workspace)
                 return {"result": methods.call(request["method"], request.get("params", {}))}

@@ -14,8 +14,8 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry
 
 NAME = b".tm"
-_CHECKPOINTS = b"checkpoints"
-_INSIDE = _CHECKPOINTS + b"/"
+CHECKPOINTS = b"checkpoints"
+_INSIDE = CHECKPOINTS + b"/"
 _MOST_CACHED = 256
 
 
@@ -32,6 +32,9 @@ class History:
     def root_number(self) -> int:
         return make_status(NAME + b"/", 0, 0, 0).st_ino
 
+    def forget(self) -> None:
+        self._known.clear()
+
     def lstat(self, path: bytes) -> os.stat_result | None:
         identity = NAME + b"/" + path
         if path.startswith(_INSIDE):
@@ -42,12 +45,12 @@ class History:
         links = self._links()
         if path in links:
             return make_status(identity, stat.S_IFLNK | 0o777, len(links[path]), self._started)
-        if path in (b"", _CHECKPOINTS, b"branches") or any(link.startswith(path + b"/") for link in links):
+        if path in (b"", CHECKPOINTS, b"branches") or any(link.startswith(path + b"/") for link in links):
             return make_status(identity, stat.S_IFDIR | 0o555, 4096, self._started)
         return None
 
     def names(self, path: bytes) -> list[bytes]:
-        if path == _CHECKPOINTS:
+        if path == CHECKPOINTS:
             return [name_of(id).encode() for id in self._checkpoints.ids()]
         if path.startswith(_INSIDE):
             listing = self._stored.engine.listing(self._entry(path).id)
@@ -55,9 +58,7 @@ class History:
         if within(path, borrowed.NAME):
             return self._borrowed.names(path)
         prefix = path + b"/" if path else b""
-        below = [
-            p[len(prefix) :] for p in (_CHECKPOINTS, b"branches", *self._links()) if p.startswith(prefix)
-        ]
+        below = [p[len(prefix) :] for p in (CHECKPOINTS, b"branches", *self._links()) if p.startswith(prefix)]
         return sorted({p.partition(b"/")[0] for p in below})
 
     def readlink(self, path: bytes) -> bytes:

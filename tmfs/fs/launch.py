@@ -3,6 +3,7 @@
 import msgspec
 
 from tmfs.settings import Settings
+from tmfs.store.keyring import Keys
 
 
 class Layers(msgspec.Struct, frozen=True):
@@ -26,4 +27,5 @@ class Launch(msgspec.Struct, frozen=True):
     mount_point: str
     first_segment: int
     settings: Settings
+    keys: Keys
     layers: Layers | None = None

@@ -51,7 +51,7 @@ class Recorder:
         self._spool = spool
         self._engine = engine
         self._quarantine = quarantine
-        self._preserved = preserved
+        self.preserved = preserved
         self._epoch = 0  # counts barriers
         self._barrier_times: dict[int, int] = {}
         self._agents: frozenset[int] = frozenset()
@@ -79,7 +79,7 @@ class Recorder:
             held = self._held(path)
             if held and held.has_content:
                 return Before(Was.STORED, mode, held.id)
-        if path in self._preserved and not self._captures(path):
+        if path in self.preserved and not self._captures(path):
             return PRESERVED
         if harm is Harm.NONE or not status.st_size:
             return Before(Was.PREFIX, mode, size=status.st_size)
@@ -141,10 +141,11 @@ class Recorder:
     def _owns(self, writer: Writer, node: Node) -> bool:
         if node.authorship is None or (owner := node.authorship.owner) is None:
             return False
-        if writer.stamps:
-            return writer.stamps == owner.stamps
         # An agent's own process, or its persistent shell, works for another call after each barrier.
+        # So may a stamped one: `tmfs run` stamps a whole agent, whose hooks report its turns.
         same_work = node.authorship.epoch == self._epoch
+        if writer.stamps:
+            return same_work and writer.stamps == owner.stamps
         return owner is writer and (same_work or self._agents.isdisjoint(p.pid for p in writer.lineage))
 
     def record(self, writer: Writer | None, writes: list[Write]) -> None:
@@ -208,7 +209,7 @@ class Recorder:
         self._spool.close_segment()
 
     def tracks_inside(self, directory: bytes) -> bool:
-        return directory not in self._preserved or self._captures(directory)
+        return directory not in self.preserved or self._captures(directory)
 
     def _captures(self, path: bytes) -> bool:
         entry = self._lookup(path)

@@ -20,7 +20,7 @@ from tmfs.errors import TmfsError
 from tmfs.fs.adapter import Adapter
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Deferred
-from tmfs.fs.history import History
+from tmfs.fs.history import CHECKPOINTS, History
 from tmfs.fs.kernel import Invalidator
 from tmfs.fs.launch import Launch
 from tmfs.fs.lower import Lower
@@ -34,9 +34,10 @@ from tmfs.fs.workspace import WorkspaceView
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.spool import SpoolWriter
-from tmfs.settings import PreservedPaths
+from tmfs.settings import PreservedPaths, Settings
 from tmfs.state import State
 from tmfs.store.engines import open_engine
+from tmfs.store.keyring import seal_of
 from tmfs.store.quarantine import Quarantine
 from tmfs.system import background, files, mounts, processes, streams
 
@@ -49,10 +50,15 @@ class FileServer:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._state = state = State(launch.state)
-        database = Database(state.ledger)
-        engine = open_engine(database.engine, state.store)
+        keys = launch.keys
+        if keys.state:
+            background.log_no_values()
+        database = Database(state, keys.state)
+        engine = open_engine(database.engine, state, keys.store)
         stored = StoredFiles(engine, state.scratch)
-        quarantine = Quarantine(state.quarantine, launch.settings)
+        self._quarantine = quarantine = Quarantine(
+            state.quarantine, launch.settings, seal_of(keys.quarantine)
+        )
         quarantine.measure()
         directory = RealDirectory(root := os.open(launch.root, files.DIRECTORY))
         lenders = []
@@ -60,13 +66,13 @@ class FileServer:
             lower = Lower(launch.layers, stored, launch.mount_point)
             lenders = lower.lenders()
             directory = Overlay(root, lower, state.of_workspace(launch.workspace))
-        spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment)
+        spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment, seal_of(keys.state))
         self._recorder = Recorder(directory, spool, engine, quarantine, PreservedPaths(launch.settings))
         # Nothing else writes a fork's upper directory.
         self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
-        history = History(Checkpoints(database, launch.workspace), stored, lenders)
-        past = View(table, history, history.root_number()).root
+        self._history = history = History(Checkpoints(database, launch.workspace), stored, lenders)
+        self._past = past = View(table, history, history.root_number()).root
         self._kernel = Invalidator()
         self._view = WorkspaceView(table, directory, self._recorder, self._watcher, self._kernel, past)
         if not launch.layers and (self._watcher is None or self._watcher.exhausted):
@@ -162,6 +168,21 @@ class FileServer:
         for path in paths:
             self._view.distrust(os.fsencode(path))
 
+    async def _do_configure(self, settings: dict[str, Any]) -> None:
+        self._quarantine.settings = msgspec.convert(settings, Settings)
+        self._recorder.preserved = PreservedPaths(self._quarantine.settings)
+        self._recorder.note_gap()
+        if self._watcher:
+            self._watcher.watch_tree(b"")
+
+    async def _do_pruned(self) -> None:
+        self._history.forget()
+        if listed := self._past.entries.children.get(CHECKPOINTS):
+            for name in set(listed.entries.children) - set(self._history.names(CHECKPOINTS)):
+                listed.detach(name)
+                self._kernel.drop_entry(listed.number, name)
+        await self._adapter.in_thread(self._quarantine.measure)
+
     async def _do_detach(self) -> None:
         self._detached.set()
 
@@ -188,7 +209,7 @@ def _forbid_imports() -> None:
 
 
 def main() -> None:
-    launch = msgspec.convert(json.loads(sys.argv[1]), Launch)
+    launch = msgspec.convert(json.load(sys.stdin), Launch)
     background.log_to(State(launch.state).log, "files")
     warnings.simplefilter("ignore")  # printing one reads source files
     os.umask(0)  # the kernel has applied the caller's

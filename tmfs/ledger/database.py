@@ -1,55 +1,99 @@
 """The SQLite connection, one for each thread, and the format version."""
 
-import sqlite3
+import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from typing import Any, TypeVar
 
+import apsw
+
 from tmfs.errors import TmfsError
+from tmfs.ledger import sealed
+from tmfs.state import State
+from tmfs.store import keyring
+from tmfs.store.sealing import RECORD_OVERHEAD
+from tmfs.system import files
 
 FORMAT_VERSION = 1
 
 Row = TypeVar("Row")
 
 
-class _Connection(sqlite3.Connection):
-    def __del__(self) -> None:
-        self.close()  # when its thread ends
+def _schema() -> str:
+    tables = resources.files("tmfs.ledger").joinpath("schema.sql").read_text()
+    return f"{tables}; PRAGMA user_version = {FORMAT_VERSION}"
 
 
 class Database:
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, state: State, key: bytes | None = None) -> None:
+        self._state = state
+        self.is_sealed = os.path.exists(state.sealed_ledger)
+        if self.is_sealed and key is None:
+            raise keyring.lost(state.keyring)
+        self.path = state.sealed_ledger if self.is_sealed else state.ledger
+        self._layer = sealed.layer_name(key) if key and self.is_sealed else None
         self._local = threading.local()
 
     def create_or_check(self, choose_engine: Callable[[], str]) -> None:
         version = self.value("PRAGMA user_version")
-        if version == 0:
-            schema = resources.files("tmfs.ledger").joinpath("schema.sql").read_text()
-            self.run("PRAGMA journal_mode = WAL")
-            self._connection.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT_VERSION};")
-            self.insert("project", engine=choose_engine())
-            self.run("COMMIT")
-        elif version != FORMAT_VERSION:
+        if version == 0 and not self.is_sealed:
+            self.run("PRAGMA auto_vacuum = INCREMENTAL")
+            self.value("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                self.run(_schema())
+                self.insert("project", engine=choose_engine(), tidied=time.time())
+        elif version > FORMAT_VERSION:
             raise TmfsError(
                 "STORE_TOO_NEW",
                 f"This history has format {version}, and this tmfs reads format {FORMAT_VERSION}.",
                 "Upgrade tmfs. The history was left as it is.",
             )
 
+    def write_sealed_copy(self, key: bytes) -> None:
+        """From when it has its name, the copy is the ledger."""
+        partial, layer = self._state.sealed_ledger + ".new", sealed.layer_name(key)
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
+        with closing(apsw.Connection(partial, vfs=layer)) as copy:
+            copy.execute(
+                f"PRAGMA page_size = {sealed.PAGE}; PRAGMA journal_mode = OFF; PRAGMA temp_store = MEMORY"
+            ).fetchall()
+            copy.reserve_bytes("main", RECORD_OVERHEAD)
+            copy.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            with copy:
+                copy.execute(_schema())
+                for table in self.all(
+                    str,
+                    "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name = 'sqlite_sequence'",
+                ):
+                    marks = ", ".join("?" * len(self.run(f"PRAGMA table_info({table})").fetchall()))
+                    copy.execute(f"DELETE FROM {table}")
+                    copy.executemany(
+                        f"INSERT INTO {table} VALUES ({marks})", self.run(f"SELECT * FROM {table}")
+                    )
+            copy.execute("PRAGMA journal_mode = WAL").fetchall()
+        files.sync([partial])
+        os.rename(partial, self._state.sealed_ledger)
+        files.sync([self._state.directory])
+
+    def close(self) -> None:
+        """This thread's connection."""
+        self._connection.close()
+        del self._local.connection
+
     @property
     def engine(self) -> str:
         return str(self.value("SELECT engine FROM project"))
 
     @property
-    def _connection(self) -> sqlite3.Connection:
+    def _connection(self) -> apsw.Connection:
         if (connection := getattr(self._local, "connection", None)) is None:
-            connection = self._local.connection = sqlite3.connect(
-                self.path, timeout=60, isolation_level=None, check_same_thread=False, factory=_Connection
-            )
-            connection.execute("PRAGMA synchronous = FULL")
+            connection = self._local.connection = apsw.Connection(self.path, vfs=self._layer)
+            connection.set_busy_timeout(60_000)
+            connection.execute("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
         return connection
 
     @contextmanager
@@ -60,25 +104,29 @@ class Database:
             yield
             return
         connection.execute("BEGIN IMMEDIATE")
-        self._local.afterwards = []
-        with connection:
+        afterwards = self._local.afterwards = []
+        try:
             yield
-        for action in self._local.afterwards:
+            connection.execute("COMMIT")
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+        for action in afterwards:
             action()
 
     def after_commit(self, action: Callable[[], object]) -> None:
         self._local.afterwards.append(action)
 
-    def run(self, sql: str, *values: object) -> sqlite3.Cursor:
+    def run(self, sql: str, *values: Any) -> Any:
         return self._connection.execute(sql, values)
 
-    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection.executemany(sql, rows)
 
     def insert(self, table: str, **columns: object) -> int:
         marks = ", ".join("?" * len(columns))
-        cursor = self.run(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
-        return cursor.lastrowid or 0
+        self.run(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
+        return self._connection.last_insert_rowid()
 
     def value(self, sql: str, *values: object) -> Any:
         rows = self.run(sql, *values).fetchall()

@@ -2,7 +2,9 @@
 -- A `workspace` is "main" or the name of a fork.
 
 CREATE TABLE project (
-    engine TEXT NOT NULL            -- "git" or "manifest", fixed when the project is first tracked
+    engine TEXT NOT NULL,           -- "git" or "manifest" as the project was first found, or "sealed"
+    quarantine_sealed INTEGER NOT NULL DEFAULT 0,
+    tidied REAL NOT NULL DEFAULT 0  -- when retention last ran to its end; 0 if files await deletion
 );
 
 CREATE TABLE workspaces (
@@ -17,6 +19,7 @@ CREATE TABLE workspaces (
     tree BLOB,
     repositories BLOB,
     captured INTEGER NOT NULL DEFAULT 0,
+    horizon INTEGER NOT NULL DEFAULT 0,  -- writes up to this one have been pruned
     -- Forks only.
     parent TEXT REFERENCES workspaces,
     base INTEGER,                   -- the checkpoint that it was made from
@@ -30,6 +33,7 @@ CREATE TABLE files (
     workspace TEXT NOT NULL,
     path BLOB NOT NULL,
     inode INTEGER NOT NULL,
+    size INTEGER NOT NULL,
     signature BLOB NOT NULL,        -- empty if the file was too new for its times to be trusted
     PRIMARY KEY (workspace, path)
 ) WITHOUT ROWID;
@@ -167,6 +171,23 @@ CREATE TABLE restores (
     staging BLOB NOT NULL,
     steps BLOB NOT NULL,            -- msgpack; emptied once finished
     state TEXT NOT NULL             -- 'staging', 'applying', 'committed', 'done' or 'failed'
+);
+
+-- What was done outside the files. No restore reverses it.
+CREATE TABLE effects (
+    id TEXT NOT NULL,
+    checkpoint INTEGER NOT NULL,
+    adapter TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    failure TEXT NOT NULL,          -- what it means if it is left as it is
+    reversible INTEGER NOT NULL,
+    compensation TEXT,
+    status TEXT NOT NULL,           -- 'unresolved', 'unknown', 'compensated' or 'acknowledged'
+    recorded REAL NOT NULL,
+    key TEXT,                       -- the idempotency key of the attempts to compensate it
+    attempted REAL,
+    note TEXT,
+    PRIMARY KEY (checkpoint, id)
 );
 
 CREATE TABLE plans (

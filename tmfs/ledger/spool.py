@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tmfs.ledger.events import Write, Writer
+from tmfs.store.sealing import Seal, Tampered
 from tmfs.system import files
 from tmfs.system.redaction import redact
 
@@ -20,7 +21,8 @@ _decoder: msgspec.msgpack.Decoder[Write | Writer] = msgspec.msgpack.Decoder(Writ
 
 
 class SpoolWriter:
-    def __init__(self, directory: str, first_segment: int) -> None:
+    def __init__(self, directory: str, first_segment: int, seal: Seal | None) -> None:
+        self._seal = seal
         self._directory = directory
         self._segment = first_segment
         self._descriptor: int | None = None
@@ -36,6 +38,8 @@ class SpoolWriter:
         if writer and writer.number not in self._introduced:
             self._introduced.add(writer.number)
             frames.insert(0, self._encode(msgspec.structs.replace(writer, command=redact(writer.command))))
+        if self._seal:
+            frames = list(map(self._seal.record, frames))
         try:
             files.write_chunks(self._descriptor, [b"".join([_LENGTH.pack(len(f)) + f for f in frames])])
         except OSError:
@@ -56,14 +60,15 @@ def segments(directory: str) -> list[int]:
     return sorted(map(int, os.listdir(directory)))
 
 
-def read_segment(directory: str, segment: int) -> Iterator[tuple[Writer | None, Write]]:
+def read_segment(directory: str, segment: int, seal: Seal | None) -> Iterator[tuple[Writer | None, Write]]:
     """The writes of a segment, up to a torn end if a crash left one."""
     writers: dict[int | None, Writer] = {}
     with open(f"{directory}/{segment}", "rb") as file:
         while len(length := file.read(_LENGTH.size)) == _LENGTH.size:
             try:
-                event = _decoder.decode(file.read(min(_LENGTH.unpack(length)[0], files.CHUNK)))
-            except msgspec.DecodeError:
+                frame = file.read(min(_LENGTH.unpack(length)[0], files.CHUNK))
+                event = _decoder.decode(seal.open_record(frame) if seal else frame)
+            except (msgspec.DecodeError, UnicodeError, Tampered):
                 return
             if isinstance(event, Writer):
                 writers[event.number] = event

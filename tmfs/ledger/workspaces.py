@@ -17,6 +17,7 @@ class WorkspaceRow(NamedTuple):
     tree: bytes | None
     repositories: bytes | None
     captured: int
+    horizon: int
     parent: str | None
     base: int | None
     lower: bytes | None
@@ -54,11 +55,18 @@ class StatCache:
 
     def page(self, after: bytes, size: int) -> list[tuple[bytes, bytes]]:
         sql = "SELECT path, signature FROM files WHERE workspace = ? AND path > ? ORDER BY path LIMIT ?"
-        return self._db.run(sql, self._workspace, after, size).fetchall()
+        return list(self._db.run(sql, self._workspace, after, size))
 
     def names_of(self, inode: int) -> list[bytes]:
         sql = "SELECT path FROM files INDEXED BY files_by_inode WHERE workspace = ? AND inode = ?"
         return self._db.all(bytes, sql, self._workspace, inode)
+
+    def first_size_past(self, total: int) -> int | None:
+        """Taking the smallest files first, the size of the one that takes their sum past `total`."""
+        sql = """SELECT min(size) FROM (SELECT size, sum(size) OVER (ORDER BY size) AS running
+            FROM files WHERE workspace = ?) WHERE running > ?"""
+        size: int | None = self._db.value(sql, self._workspace, total)
+        return size
 
     def forget(self, paths: Iterable[bytes]) -> None:
         """Drop these paths and all below them."""
@@ -67,5 +75,5 @@ class StatCache:
         sql = "DELETE FROM files WHERE workspace = ? AND path > ? AND path < ?"
         self._db.run_many(sql, [(workspace, *subtree_bounds(path)) for workspace, path in rows])
 
-    def remember(self, files: Iterable[tuple[bytes, int, bytes]]) -> None:
-        self._db.run_many("REPLACE INTO files VALUES (?, ?, ?, ?)", ((self._workspace, *f) for f in files))
+    def remember(self, files: Iterable[tuple[bytes, int, int, bytes]]) -> None:
+        self._db.run_many("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", ((self._workspace, *f) for f in files))

@@ -38,6 +38,9 @@ class Aim(NamedTuple):
     branch: str | None = None
     # The checkpoint that the user named, if it is not `base`.
     named: Checkpoint | None = None
+    # The turns whose work is taken out, if it is not all since `base`; and of those, which calls.
+    turns: frozenset[int] | None = None
+    calls: frozenset[int] | None = None
 
     @property
     def target(self) -> Checkpoint:
@@ -66,6 +69,15 @@ def _lineage(workspace: Workspace, timeline: str | None) -> list[Turn]:
     return list(itertools.takewhile(lambda t: t.workspace == workspace.name, workspace.turns.lineage(last)))
 
 
+def _start(workspace: Workspace, id: int) -> Checkpoint:
+    """Taking out just some of the work since a checkpoint needs the ledger from there on."""
+    checkpoint = workspace.checkpoints.find(id)
+    if checkpoint is None or checkpoint.captured < workspace.record.read().horizon:
+        hint = "`tmfs tree` shows the checkpoints that remain, and `tmfs rewind ID` goes to one."
+        raise TmfsError("HISTORY_PRUNED", "The record of that work has been pruned.", hint)
+    return checkpoint
+
+
 def _name_turns(turns: list[Turn]) -> str:
     return f"turn {turns[0].number}" if len(turns) == 1 else f"turns {turns[-1].number} to {turns[0].number}"
 
@@ -86,10 +98,11 @@ def undo(workspace: Workspace, timeline: str | None, count: int) -> Aim:
         "undo",
         _name_turns(turns),
         timeline,
-        workspace.checkpoints.get(first.opening),
+        _start(workspace, first.opening),
         _roles(_own_turns(workspace, timeline), lambda row: row.turn in ids),
         position=Position(first.parent, first.session, first.anchor),
         parent=first.opening,
+        turns=frozenset(ids),
     )
 
 
@@ -129,7 +142,10 @@ def position_at(workspace: Workspace, timeline: str, target: Checkpoint) -> Posi
     turn = turns.turn(target.turn)
     # An inherited turn has its positions under the conversation that it came from.
     inherited = turn is not None and turn.id in _own_turns(workspace, timeline)
-    return turns.position(turn.timeline if turn and inherited else timeline, target.id)
+    position = turns.position(turn.timeline if turn and inherited else timeline, target.id)
+    for later in itertools.takewhile(lambda t: t.opening >= target.id, turns.lineage(position.turn)):
+        position = Position(later.parent, later.session, later.anchor)  # it was branched off after `target`
+    return position
 
 
 def _nearest_own(workspace: Workspace, target: Checkpoint) -> Checkpoint:
@@ -172,7 +188,9 @@ def revert_turns(workspace: Workspace, timeline: str | None, number: int | None)
         raise TmfsError("TURN_NOT_FOUND", cause, "`tmfs list` shows the turns.")
     turns = turns if number is None else turns[:1]
     ids = {turn.id for turn in turns}
-    return _revert(workspace, timeline, _name_turns(turns), turns[-1], lambda row: row.turn in ids)
+    return _revert(workspace, timeline, _name_turns(turns), turns[-1], lambda row: row.turn in ids)._replace(
+        turns=frozenset(ids)
+    )
 
 
 def revert_call(workspace: Workspace, timeline: str | None, name: str) -> Aim:
@@ -191,14 +209,15 @@ def revert_call(workspace: Workspace, timeline: str | None, name: str) -> Aim:
             names.add(later.name)
             ids.add(later.id)
     what = f"the {call.tool} call {call.name} of turn {turn.number}"
-    return _revert(workspace, turn.timeline, what, turn, lambda row: row.turn is not None and row.call in ids)
+    aim = _revert(workspace, turn.timeline, what, turn, lambda row: row.turn is not None and row.call in ids)
+    return aim._replace(turns=frozenset([turn.id]), calls=frozenset(ids))
 
 
 def _revert(
     workspace: Workspace, timeline: str | None, what: str, first: Turn, taken: Callable[[WriteRow], bool]
 ) -> Aim:
     roles = _roles(_own_turns(workspace, timeline), taken)
-    return Aim("revert", what, timeline, workspace.checkpoints.get(first.opening), roles, surgical=True)
+    return Aim("revert", what, timeline, _start(workspace, first.opening), roles, surgical=True)
 
 
 def redo(workspace: Workspace, only_timeline: str | None) -> Aim:
@@ -224,7 +243,7 @@ def redo(workspace: Workspace, only_timeline: str | None) -> Aim:
         "redo",
         f"the {command} after c{rescue}",
         timeline,
-        workspace.checkpoints.get(rescue),
+        _start(workspace, rescue),
         _roles(set(), lambda row: row.restore == id),
         position=workspace.turns.position(timeline, rescue) if goes_back else None,
         parent=rescue,

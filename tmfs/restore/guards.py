@@ -9,6 +9,7 @@ from tmfs.paths import ancestors, printable, within
 from tmfs.restore.plan import DRIFT, Conflict, Plan
 from tmfs.restore.spans import Role
 from tmfs.system import processes
+from tmfs.timeline import effects
 from tmfs.timeline.authors import Authors
 
 _OBJECTS = b".git/objects/"
@@ -86,3 +87,11 @@ def _blocker(git: str, then: RepositoryState | None, now: RepositoryState) -> Tm
     else:
         return None
     return TmfsError("UNSUPPORTED_WORKSPACE_STATE", f"{cause} Nothing was changed.", hint)
+
+
+def check_effects(plan: Plan) -> None:
+    aim = plan.aim
+    if aim.merged is None:  # adopting takes nothing back
+        plan.effects = effects.left_behind(plan.workspace, aim.target, aim.turns, aim.calls)
+    if plan.options.require_effects_resolved or plan.workspace.project.settings.require_effects_resolved:
+        plan.blocker = plan.blocker or plan.effects.refusal()

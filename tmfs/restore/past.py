@@ -1,6 +1,5 @@
 """What a path held at any point in the ledger."""
 
-import os
 import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from tmfs.ledger.writes import WriteRow
 from tmfs.paths import is_staging
 from tmfs.store import trees
 from tmfs.store.entry import LINK_MODE, Entry, Kind
-from tmfs.system import files
+from tmfs.store.quarantine import NotKept
 from tmfs.timeline.capture import Snapshot
 from tmfs.timeline.reading import read_path
 from tmfs.timeline.workspace import Workspace
@@ -25,11 +24,12 @@ class Unknown(NamedTuple):
 # A directory is its mode alone. Files and links are in the store by the time they are versions.
 Version = Entry | Unknown | None
 
+OMITTED = Unknown("over the size limit")
 _LEFT_OUT = {
     Kind.IGNORED: Unknown("ignored, and not kept"),
     Kind.SPECIAL: Unknown("a socket, FIFO or device"),
     Kind.UNREADABLE: Unknown("unreadable"),
-    Kind.OMITTED: Unknown("over the size limit"),
+    Kind.OMITTED: OMITTED,
 }
 _SUPERSEDED = Unknown("overwritten by the process that wrote it")
 
@@ -117,16 +117,11 @@ class Past:
 
     def _kept(self, before: Before) -> Version:
         try:
-            descriptor = os.open(self._workspace.project.quarantine.path(before.data), files.READ)
-        except (FileNotFoundError, PermissionError):
-            return Unknown("no longer in the quarantine")
-        try:
-            size = os.fstat(descriptor).st_size
-            if size < before.size:
-                return Unknown("its copy in the quarantine is cut short")
-            id = self._engine.put_stream(size, files.read_chunks(descriptor, size))
-        finally:
-            os.close(descriptor)
+            id = self._engine.put_stream(
+                before.size, self._workspace.project.quarantine.chunks(before.data, before.size)
+            )
+        except NotKept as reason:
+            return Unknown(str(reason))
         return Entry(Kind.FILE, stat.S_IMODE(before.mode), id)
 
     def _prefix(self, version: Version, size: int, mode: int) -> Version:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from tmfs.errors import TmfsError
 from tmfs.paths import ancestors, join, printable, split
 from tmfs.restore.aims import Aim
-from tmfs.restore.past import Past, Unknown, Version, version_of
+from tmfs.restore.past import OMITTED, Past, Unknown, Version, version_of
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files
 from tmfs.timeline.capture import Snapshot
+from tmfs.timeline.effects import LeftBehind
 from tmfs.timeline.workspace import Workspace
 
 DRIFT = "WORKSPACE_DRIFT"
@@ -39,6 +40,7 @@ class Options(NamedTuple):
     mode: str = "safe"
     preserve_hand_edits: bool = False
     delete_new_ignored: bool = False
+    require_effects_resolved: bool = False
 
 
 class Conflict(NamedTuple):
@@ -59,6 +61,7 @@ class Plan:
         self.not_kept: dict[bytes, str] = {}
         self.left: dict[bytes, str] = {}
         self.notes: list[str] = []
+        self.effects = LeftBehind()
         # A reason to refuse that has to do with no path.
         self.blocker: TmfsError | None = None
 
@@ -71,7 +74,7 @@ class Plan:
         live = self.past.live(path)
         if isinstance(version, Unknown):
             self.not_kept[path] = version.reason
-        elif isinstance(live, Unknown) and version is None:
+        elif isinstance(live, Unknown) and (version is None or live == OMITTED):
             self.left[path] = live.reason
         elif isinstance(live, Unknown):
             self.conflicts[path] = Conflict(IN_THE_WAY, f"{live.reason}, so tmfs cannot keep a copy of it")
@@ -151,4 +154,4 @@ class Plan:
         aim, snapshot = self.aim, self.snapshot
         subject = (aim.what, aim.timeline, aim.base.id, aim.paths, aim.whole, aim.incoming, self.options)
         files = (snapshot.tree, sorted(snapshot.repositories.items()), self.changes, sorted(self.conflicts))
-        return hashlib.sha256(repr((subject, files)).encode()).digest()
+        return hashlib.sha256(repr((subject, files, self.effects.declared)).encode()).digest()

@@ -28,7 +28,7 @@ _IGNORE_FILE = b".gitignore"
 
 def make_plan(workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options) -> Plan:
     plan = Plan(workspace, snapshot, aim, options)
-    with closing(Merger(workspace.engine, workspace.project.state.scratch)) as merger:
+    with closing(Merger(workspace.engine, workspace.project.scratch)) as merger:
         _Planner(plan, merger).run()
     return plan
 
@@ -52,7 +52,7 @@ class _Planner:
             # In one path's history, what came before the first write that is taken out stays.
             if aim.whole or row.path in history or aim.role_of(row) is Role.TAKEN:
                 history[row.path].append(row)
-        differing = {}
+        differing, pruned = {}, aim.base.captured < self._workspace.record.read().horizon
         if aim.whole:
             differing = {c.path: c for c in trees.diff(self._engine, plan.snapshot.tree, aim.base.tree)}
             self._check_selection(history)
@@ -69,13 +69,17 @@ class _Planner:
             elif not aim.whole:
                 self._settle(path, rows, self._past.before(rows[0]))
             elif path in differing:
-                self._settle(path, rows, version_of(trees.lookup(self._engine, aim.base.tree, path)))
+                goal = version_of(trees.lookup(self._engine, aim.base.tree, path))
+                # Where the first rows were pruned, nobody can say whose the change was.
+                unexplained = pruned and rows and self._past.before(rows[0]) != goal
+                self._settle(path, [] if unexplained else rows, goal)
         if aim.incoming:
             merge_incoming(plan, self._merger, *aim.incoming)
         guards.check_open_files(plan, self._ignored)
         guards.check_staged(plan)
         plan.make_consistent()
         guards.check_repositories(plan)
+        guards.check_effects(plan)
 
     def _check_selection(self, history: dict[bytes, list[WriteRow]]) -> None:
         for path in self._aim.paths:

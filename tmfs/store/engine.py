@@ -9,7 +9,8 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Protocol
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple, Protocol
 
 from tmfs.errors import TmfsError
 from tmfs.store.entry import Listing
@@ -26,6 +27,15 @@ class Hash(Protocol):
     def digest(self) -> bytes: ...
 
 
+class Roots(NamedTuple):
+    """All that the ledger refers to."""
+
+    trees: set[bytes]
+    files: set[bytes]
+    # By the names under which they were published.
+    commits: dict[str, bytes]
+
+
 class ContentChanged(Exception):
     """A stream did not have the size that was announced for it."""
 
@@ -40,6 +50,7 @@ def damaged(id: bytes, problem: str) -> TmfsError:
 
 class Engine(abc.ABC):
     name: str
+    ref_prefix = "refs/dsh-tm"
 
     def __init__(self, directory: str) -> None:
         self.directory = directory
@@ -48,6 +59,7 @@ class Engine(abc.ABC):
         self._unsynced: dict[bytes, str] = {}
         self._serial = itertools.count()
         self._trusting = True
+        self.bytes_written = 0
         self.listing = functools.lru_cache(_CACHED_LISTINGS)(self._read_listing)
 
     def prepare(self) -> None:
@@ -157,6 +169,38 @@ class Engine(abc.ABC):
             return False
         return True
 
+    def collect(self, roots: Roots, *, repack: bool = False) -> None:
+        """Delete every object that `roots` do not lead to."""
+        self.flush()
+        self._sweep(self._mark(roots))
+
+    def _mark(self, roots: Roots) -> set[bytes]:
+        live, seen, pending = set(roots.files), set(roots.trees), list(roots.trees)
+        while pending:
+            id = pending.pop()
+            live.add(id)
+            with suppress(TmfsError):  # what only a damaged listing leads to is out of reach already
+                live.update(self._parts(id))
+                for entry in self.listing(id).values():
+                    if entry.has_content:
+                        live.add(entry.id)
+                    elif entry.is_directory and entry.id not in seen:
+                        seen.add(entry.id)
+                        pending.append(entry.id)
+        return live
+
+    def _parts(self, listing: bytes) -> Iterable[bytes]:
+        """The objects that a listing is made of, if it is not one itself."""
+        return ()
+
+    def _sweep(self, live: set[bytes]) -> None:
+        wanted = {id.hex() for id in live}
+        for prefix in os.listdir(self._objects):
+            for name in os.listdir(f"{self._objects}/{prefix}") if len(prefix) == 2 else ():
+                if prefix + name not in wanted:
+                    os.unlink(f"{self._objects}/{prefix}/{name}")
+        self.listing.cache_clear()
+
     def _stored_chunks(self, id: bytes) -> Iterator[bytes]:
         with self._open(id) as file:
             yield from self._decode(id, file)
@@ -181,7 +225,7 @@ class Engine(abc.ABC):
         path = f"{self._incoming}/{next(self._serial)}"
         with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
             try:
-                files.write_chunks(descriptor, chunks)
+                self.bytes_written += files.write_chunks(descriptor, chunks)
             except BaseException:
                 os.unlink(path)
                 raise

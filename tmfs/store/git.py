@@ -15,22 +15,22 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 import pygit2
 
 from tmfs.errors import TmfsError
-from tmfs.store.engine import TREE, Engine, Hash, damaged
+from tmfs.store.engine import TREE, Engine, Hash, Roots, damaged
 from tmfs.store.entry import LINK_MODE, Entry, Kind, Listing
 from tmfs.system import files
 
 log = logging.getLogger(__name__)
 
-REF_PREFIX = "refs/dsh-tm"
 
 _COMMIT = b"commit"
-_ID_BYTES = 20
+ID_BYTES = 20
 _TREE_ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _FILE, _EXECUTABLE, _LINK, _DIRECTORY = b"100644", b"100755", b"120000", b"40000"
 _IMPLIED = {
@@ -73,12 +73,12 @@ class GitEngine(Engine):
                 git_mode = _LINK
             elif kind is Kind.DIRECTORY:
                 git_mode = _DIRECTORY
-                if len(id) > _ID_BYTES:
-                    attributes.append((_DIRECTORY, b"_" + name, id[_ID_BYTES:]))
+                if len(id) > ID_BYTES:
+                    attributes.append((_DIRECTORY, b"_" + name, id[ID_BYTES:]))
             else:
                 exceptions.append((name, kind, mode))
                 continue
-            rows.append((git_mode, name, id[:_ID_BYTES]))
+            rows.append((git_mode, name, id[:ID_BYTES]))
             if mode != _IMPLIED[git_mode][1]:
                 exceptions.append((name, kind, mode))
         if exceptions:
@@ -86,9 +86,9 @@ class GitEngine(Engine):
         return self._put_tree(rows) + (self._put_tree(attributes) if attributes else b"")
 
     def _read_listing(self, id: bytes) -> Listing:
-        rows = self._read_tree(id[:_ID_BYTES])
+        rows = self._read_tree(id[:ID_BYTES])
         listing = {name: Entry(*_IMPLIED[git_mode], child) for git_mode, name, child in rows}
-        for _, name, child in self._read_tree(id[_ID_BYTES:]) if len(id) > _ID_BYTES else ():
+        for _, name, child in self._read_tree(id[ID_BYTES:]) if len(id) > ID_BYTES else ():
             if name != _EXCEPTIONS:
                 directory = listing[name[1:]]
                 listing[name[1:]] = directory._replace(id=directory.id + child)
@@ -107,30 +107,75 @@ class GitEngine(Engine):
 
     def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes:
         try:
-            if parent and self.read(parent, _COMMIT).startswith(b"tree " + tree[:_ID_BYTES].hex().encode()):
+            if parent and self.read(parent, _COMMIT).startswith(b"tree " + tree[:ID_BYTES].hex().encode()):
                 return parent
         except TmfsError:
             parent = None  # damage to an old checkpoint must not stop new ones
         author = f"tmfs <tmfs@localhost> {int(time)} +0000"
-        lines = [f"tree {tree[:_ID_BYTES].hex()}", *([f"parent {parent.hex()}"] if parent else [])]
+        lines = [f"tree {tree[:ID_BYTES].hex()}", *([f"parent {parent.hex()}"] if parent else [])]
         lines += [f"author {author}", f"committer {author}", "", message, ""]
         return self.put("\n".join(lines).encode(), _COMMIT)
 
     def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:
-        self._point(name, commit or tree[:_ID_BYTES])
-        if attributes := tree[_ID_BYTES:]:
+        self._point(name, commit or tree[:ID_BYTES])
+        if attributes := tree[ID_BYTES:]:
             self._point(f"attributes/{attributes.hex()}", attributes)
 
     def unpublish(self, name: str) -> None:
         with suppress(KeyError):
-            self._repository.references.delete(f"{REF_PREFIX}/{name}")
+            self._repository.references.delete(f"{self.ref_prefix}/{name}")
 
     def _point(self, name: str, id: bytes) -> None:
         try:
-            self._repository.references.create(f"{REF_PREFIX}/{name}", pygit2.Oid(raw=id), force=True)
+            self._repository.references.create(f"{self.ref_prefix}/{name}", pygit2.Oid(raw=id), force=True)
         except (pygit2.GitError, OSError, KeyError, ValueError) as error:
             # The ledger names every checkpoint, so only plain `git` misses the ref.
             log.warning("could not write the ref %s: %s", name, error)
+
+    def collect(self, roots: Roots, *, repack: bool = False) -> None:
+        """Refs go before objects, so that plain `git` never finds one that leads nowhere."""
+        held = self.put_listing({id.hex().encode(): Entry(Kind.FILE, 0o644, id) for id in roots.files})
+        self.flush()
+        live = self._mark(roots._replace(trees={*roots.trees, held})) | set(roots.commits.values())
+        self.publish("displaced/all", held, None)
+        for reference in self._repository.references.objects:
+            name = reference.name.removeprefix(f"{self.ref_prefix}/")
+            stale = name.startswith("checkpoints/") and name not in roots.commits
+            if stale or (isinstance(reference.target, pygit2.Oid) and reference.target.raw not in live):
+                reference.delete()
+        orphans = [id.hex() for id in set(roots.commits.values()) if self._lacks_parent(id, live)]
+        files.save(f"{self.directory}/shallow", "".join(f"{id}\n" for id in sorted(orphans)).encode())
+        if repack:
+            self._unpack(live)
+        self._sweep(live)
+
+    def _lacks_parent(self, commit: bytes, live: set[bytes]) -> bool:
+        with suppress(TmfsError):
+            parent = re.search(rb"^parent (\w+)", self.read(commit, _COMMIT), re.MULTILINE)
+            return parent is not None and bytes.fromhex(parent[1].decode()) not in live
+        return False
+
+    def _unpack(self, live: set[bytes]) -> None:
+        """A pack cannot be thinned, so take out what is needed and delete it."""
+        for id in live:
+            if len(id) == ID_BYTES and self._is_packed(id):
+                kind, content = self._packs.read(id.hex())
+                name = pygit2.enums.ObjectType(kind).name or ""
+                self._unsynced[id] = self._write(self._encode(name.lower().encode(), len(content), [content]))
+        self.flush()
+        for path in sorted(Path(self._objects, "pack").iterdir()):  # each index before its pack
+            path.unlink()
+        self.__dict__.pop("_packs", None)
+        self.__dict__.pop("_repository", None)
+
+    def _parts(self, listing: bytes) -> Iterable[bytes]:
+        yield listing[:ID_BYTES]
+        if attributes := listing[ID_BYTES:]:
+            yield attributes
+            yield from (id for _, name, id in self._read_tree(attributes) if name == _EXCEPTIONS)
+
+    def loose_file(self, id: bytes) -> str | None:
+        return path if os.path.exists(path := self._path(id)) else None
 
     def size(self, id: bytes) -> int:
         if self._is_packed(id):

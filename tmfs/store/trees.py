@@ -7,6 +7,8 @@ from tmfs.paths import join
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind, shallow
 
+_FLUSH_EVERY = 5000
+
 
 class Change(NamedTuple):
     path: bytes
@@ -106,6 +108,8 @@ class Copier:
     def file(self, id: bytes) -> bytes:
         if id not in self._files:
             self._files[id] = self._target.put_stream(self._source.size(id), self._source.chunks(id))
+            if not len(self._files) % _FLUSH_EVERY:  # so that a copy that is cut short need not start over
+                self._target.flush()
         return self._files[id]
 
     def _entry(self, name: bytes, entry: Entry) -> Entry:

@@ -4,9 +4,11 @@ import json
 import logging
 import logging.handlers
 import os
+import re
 import subprocess
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from tmfs.errors import TmfsError
@@ -16,20 +18,25 @@ _LOG_BYTES = 4 << 20
 
 
 def start(module: str, arguments: dict[str, Any], log: str) -> "subprocess.Popen[bytes]":
-    """Run `module` detached from this terminal, and wait until it reports that it is ready."""
+    """Run `module` detached from this terminal, and wait until it reports that it is ready.
+
+    The arguments go through a pipe, since they may hold keys.
+    """
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "DSH_"))}
     environment[RUN_VARIABLE] = OWN_STAMP
     with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "utf8", "-m", module, json.dumps(arguments)],
-            stdin=subprocess.DEVNULL,
+            [sys.executable, "-P", "-X", "utf8", "-m", module],
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
             cwd="/",
             env=environment,
             start_new_session=True,
         )
-    assert process.stdout is not None
+    assert process.stdin is not None and process.stdout is not None
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(json.dumps(arguments).encode())
     with process.stdout:
         line = process.stdout.readline()
     if line == b"null\n":
@@ -50,11 +57,23 @@ def report_start(error: TmfsError | None = None) -> None:
 
 
 class _Formatter(logging.Formatter):
+    # Set when the state is encrypted: the values in a message may be file names or commands.
+    discreet = False
+
+    def format(self, record: logging.LogRecord) -> str:
+        if self.discreet:
+            record.msg, record.args = re.sub("%[sdr]", "…", str(record.msg)), ()
+        return super().format(record)
+
     def formatException(self, info: Any) -> str:
         # Without source lines: the source may lie under the very mount that this process serves.
         frames = [f"  {frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(info[2])]
         inner = [self.formatException((None, e, e.__traceback__)) for e in getattr(info[1], "exceptions", ())]
-        return "\n".join([*frames, repr(info[1]), *inner])
+        return "\n".join([*frames, type(info[1]).__name__ if self.discreet else repr(info[1]), *inner])
+
+
+def log_no_values() -> None:
+    _Formatter.discreet = True
 
 
 def log_to(path: str, role: str) -> None:

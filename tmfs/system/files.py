@@ -2,9 +2,12 @@
 
 import errno
 import fcntl
+import io
 import os
+import stat
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from tmfs.system import syscalls
 
@@ -66,10 +69,13 @@ def read_chunks(descriptor: int, size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> None:
+def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> int:
+    total = 0
     for chunk in chunks:
+        total += len(chunk)
         while chunk:
             chunk = chunk[os.write(descriptor, chunk) :]
+    return total
 
 
 def in_memory(content: bytes) -> int:
@@ -108,3 +114,40 @@ def try_lock(path: str) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def as_file(chunks: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Stream(chunks))
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
+def disk_usage(path: str) -> tuple[int, int]:
+    """The bytes and the number of the files at or below `path`."""
+    status = lstat_or_none(path)
+    if status is None or not stat.S_ISDIR(status.st_mode):
+        return (status.st_size, 1) if status else (0, 0)
+    size = count = 0
+    with suppress(PermissionError, FileNotFoundError):
+        for name in os.listdir(path):
+            below = disk_usage(f"{path}/{name}")
+            size, count = size + below[0], count + below[1]
+    return size, count
+
+
+def free_space(path: str) -> int:
+    space = os.statvfs(path)
+    return space.f_bavail * space.f_frsize

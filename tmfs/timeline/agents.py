@@ -10,7 +10,7 @@ from tmfs.ledger.turns import RUNNING, Position, Session, Turn
 from tmfs.system import processes
 from tmfs.system.processes import Process
 from tmfs.system.redaction import redact
-from tmfs.timeline import mounting
+from tmfs.timeline import mounting, retention
 from tmfs.timeline.workspace import Workspace
 
 _LONGEST_TEXT = 2000
@@ -81,8 +81,10 @@ def begin_turn(
                     f"The session {turn.session} is in the middle of turn {turn.number}.",
                     "Wait for it to end, or use another session.",
                 )
+        retention.make_room(workspace.project)
         with workspace.synced():
             snapshot = workspace.capturer.capture()
+            retention.check_complete(workspace.project, snapshot)
             position = turns.position(session.timeline)
             previous = turns.turn(position.turn)
             number = (info.turns if info.turns is not None else previous.number if previous else 0) + 1
@@ -180,9 +182,19 @@ def begin_call(
                 started=agent.started,
                 began=processes.ticks_since_boot(),
             )
-            if snapshot:
+            if snapshot and _wants_checkpoint(workspace, turn, info.tool):
                 workspace.record_checkpoint(snapshot, "call", turn=turn_id, call=id)
+            workspace.engine.flush()
     return stamp
+
+
+def _wants_checkpoint(workspace: Workspace, turn: Turn, tool: str) -> bool:
+    settings = workspace.project.settings
+    if not settings.auto_pre_command_snapshot or tool not in (settings.pre_command_tools or [tool]):
+        return False
+    sql = "SELECT count(*) FROM checkpoints WHERE id > ? AND turn = ? AND kind = 'call'"
+    most = settings.pre_command_max_per_turn
+    return not most or workspace.database.value(sql, turn.opening, turn.id) < most
 
 
 def end_call(

@@ -1,12 +1,9 @@
 """Writing a checkpoint out as plain files: a directory, a tar or a zip."""
 
-import io
 import os
-import shutil
 import tarfile
 import time
 import zipfile
-from collections.abc import Iterator
 from typing import Literal
 
 from tmfs.errors import TmfsError
@@ -70,7 +67,7 @@ def _fill_tar(
         member.mode, member.mtime = entry.mode, int(when)
         if entry.kind is Kind.FILE:
             member.size = engine.size(entry.id)
-            with io.BufferedReader(_Stream(engine.chunks(entry.id))) as stream:
+            with files.as_file(engine.chunks(entry.id)) as stream:
                 archive.addfile(member, stream)
                 stream.read()  # the hash is checked at the end
             continue
@@ -92,19 +89,4 @@ def _fill_zip(
         member.compress_type = zipfile.ZIP_DEFLATED
         member.file_size = engine.size(entry.id) if entry.has_content else 0
         with archive.open(member, "w") as target:
-            shutil.copyfileobj(_Stream(engine.chunks(entry.id) if entry.has_content else iter(())), target)
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = filter(None, chunks)
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
+            target.writelines(engine.chunks(entry.id) if entry.has_content else ())

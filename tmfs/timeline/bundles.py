@@ -14,7 +14,7 @@ from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.turns import Call, Turn
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
-from tmfs.store.git import REF_PREFIX, GitEngine
+from tmfs.store.git import GitEngine
 from tmfs.timeline.forks import check_new_branch
 from tmfs.timeline.workspace import Workspace
 
@@ -79,9 +79,9 @@ def read(workspace: Workspace, path: str, prefix: str, scratch: str) -> list[Che
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
         git = GitEngine(directory)
         git.prepare()
-        _git(directory, "fetch", "--quiet", "--no-tags", "--", path, f"{REF_PREFIX}/*:{REF_PREFIX}/*")
+        _git(directory, "fetch", "--quiet", "--no-tags", "--", path, f"{git.ref_prefix}/*:{git.ref_prefix}/*")
         try:
-            commit = pygit2.Repository(directory).references[f"{REF_PREFIX}/timeline"].peel(pygit2.Commit)
+            commit = pygit2.Repository(directory).references[f"{git.ref_prefix}/timeline"].peel(pygit2.Commit)
             timeline = msgspec.msgpack.decode(commit.tree[_RECORD.decode()].read_raw(), type=_Timeline)
             for checkpoint in timeline.checkpoints:
                 _ = checkpoint.repositories, checkpoint.incomplete

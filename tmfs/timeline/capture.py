@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -53,15 +55,22 @@ class Capturer:
         # What barriers have reported since the last capture, beyond the ledger's rows.
         self._suspects: set[bytes] = set()
         self._scan = self._gap = True
+        self._reread = False
         self._incomplete: dict[bytes, str] = {}
         self._outer: tuple[str, bytes] | None = None
         self._rules: dict[bytes, Rules] = {}
         self._reported = 0.0
+        # The size from which files are left out so that the rest fit in `maxSnapshotBytes`.
+        self._cutoff: int | None = None
 
     def note(self, barrier: Barrier) -> None:
         self._suspects.update(barrier.suspects)
         self._scan |= barrier.scan or barrier.gap
         self._gap |= barrier.gap
+
+    def rescan(self, *, reread: bool = False) -> None:
+        self._scan = True
+        self._reread |= reread
 
     def trust_ledger(self) -> None:
         """The file server ran all along, so its rows have no gap."""
@@ -87,18 +96,19 @@ class Capturer:
             changed |= self._other_names(changed)
 
         try:
-            scanner, tree = self._scan_tree(row.tree, changed)
+            if self._reread:
+                workspace.engine.distrust()
+            scanner, tree = self._scan_within_limits(None if self._reread else row.tree, changed)
         except TmfsError as error:
             if error.code != "STORE_DAMAGED":
                 raise
             log.warning("reading every file again, since the last capture is damaged: %s", error)
             row = row._replace(tree=None)
             workspace.engine.distrust()
-            scanner, tree = self._scan_tree(None, changed)
-        if row.tree is not None:
-            workspace.writes.add(list(self._unrecorded(row, tree, written, aliases)))
-        self._cache.forget(scanner.gone)
-        self._cache.remember(scanner.signatures)
+            scanner, tree = self._scan_within_limits(None, changed)
+        with suppress(TmfsError) if self._reread else nullcontext():
+            if row.tree is not None:
+                workspace.writes.add(list(self._unrecorded(row, tree, written, aliases)))
         repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
         still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
         snapshot = Snapshot(tree, repositories, workspace.writes.position(), still | scanner.problems)
@@ -111,7 +121,7 @@ class Capturer:
 
     def _committed(self, barrier: Barrier, snapshot: Snapshot) -> None:
         self._suspects = set()
-        self._scan = self._gap = False
+        self._scan = self._gap = self._reread = False
         self._incomplete = snapshot.incomplete
         self._workspace.tracker.captured(barrier, snapshot.tree)
 
@@ -131,6 +141,27 @@ class Capturer:
         except OSError:
             return None
 
+    def _scan_within_limits(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
+        limit, nested = self._workspace.project.settings.max_snapshot_bytes, set()
+        for _ in range(2):
+            scanner, new = self._scan_tree(tree, changed)
+            self._cache.forget(scanner.gone)
+            self._cache.remember(scanner.signatures)
+            nested |= scanner.nested
+            cutoff = self._cache.first_size_past(limit) if limit else None
+            if cutoff == self._cutoff:
+                break
+            tree, self._cutoff, self._scan = new, cutoff, True
+        scanner.nested = nested
+        return scanner, new
+
+    def _too_large(self) -> float:
+        settings = self._workspace.project.settings
+        limits = [
+            limit + 1 for limit in (settings.max_snapshot_file_bytes, settings.max_snapshot_bytes) if limit
+        ]
+        return min([*limits, self._cutoff or math.inf])
+
     def _scan_tree(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
         workspace = self._workspace
         scanner = Scanner(
@@ -140,6 +171,7 @@ class Capturer:
             self._with_rules,
             workspace.unchanged,
             self._report,
+            self._too_large(),
         )
         self._reported = time.monotonic()
         if tree is not None and not changed and not self._scan:

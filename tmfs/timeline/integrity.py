@@ -1,6 +1,7 @@
 """Reading back all that the ledger promises."""
 
 import os
+from contextlib import suppress
 
 import msgspec
 
@@ -9,8 +10,9 @@ from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.events import Before, Was
 from tmfs.paths import join, printable
 from tmfs.state import MAIN
-from tmfs.system import files
+from tmfs.store.quarantine import NotKept
 from tmfs.timeline.project import Project
+from tmfs.timeline.reading import read_path
 
 
 class Inspection:
@@ -65,6 +67,22 @@ class Inspection:
             if before.was is Was.STORED:
                 self._check_file(before.data, path)
             elif before.was is Was.KEPT:
-                status = files.lstat_or_none(self._project.quarantine.path(before.data))
-                if status is None or status.st_size < before.size:
-                    self._report(path, "an old version is missing from the quarantine, or cut short")
+                try:
+                    for _ in self._project.quarantine.chunks(before.data, before.size):
+                        pass
+                except NotKept as reason:
+                    self._report(path, f"an old version is lost: {reason}")
+
+
+def repair(project: Project, inspection: Inspection) -> None:
+    """Write anew every object that the live files give. A name stands for its content, so this mends all that shared it."""
+    with project.exclusive():
+        for workspace in project.workspaces.values():
+            if workspace.name == MAIN:
+                workspace.capturer.rescan(reread=True)
+                workspace.capture()
+            for path in inspection.damaged_paths:  # an ignored file, or one in a fork
+                with suppress(TmfsError, OSError):
+                    project.engine.distrust()
+                    read_path(workspace.root, os.fsencode(path), project.engine.put_stream)
+        project.engine.flush()

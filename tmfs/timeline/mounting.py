@@ -130,6 +130,7 @@ def _already_mounted(workspace: Workspace) -> TmfsError:
 
 def _mount(workspace: Workspace, mount_point: str) -> None:
     check_fuse()
+    workspace.project.check_settings()
     root, state = workspace.real_path, workspace.project.state
     if mount_point != root:
         _prepare_mount_point(root, mount_point)
@@ -152,6 +153,7 @@ def _mount(workspace: Workspace, mount_point: str) -> None:
         mount_point,
         first_segment,
         workspace.project.settings,
+        workspace.project.keys,
         layers,
     )
     server = background.start("tmfs.fs.server", msgspec.to_builtins(launch), state.log)

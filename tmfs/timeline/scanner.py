@@ -17,6 +17,7 @@ from tmfs.timeline.ignore import Rules
 from tmfs.timeline.reading import read_entry, signature
 from tmfs.timeline.repositories import Repository
 
+TOO_LARGE = "over the size limit"
 _IGNORED = Entry(Kind.IGNORED)
 _LARGEST_IGNORE_FILE = 1 << 20
 
@@ -71,6 +72,7 @@ class Scanner:
         repository_at: Callable[[bytes], tuple[Repository, Rules]],
         unchanged: Callable[[bytes, os.stat_result], Entry | None],
         progress: Callable[[int], None],
+        too_large: float,
     ) -> None:
         self._engine = engine
         self._cache = cache
@@ -78,8 +80,9 @@ class Scanner:
         self._repository_at = repository_at
         self._unchanged = unchanged
         self._progress = progress
+        self._too_large = too_large
         self._seen = 0
-        self.signatures: list[tuple[bytes, int, bytes]] = []
+        self.signatures: list[tuple[bytes, int, int, bytes]] = []
         self.gone: list[bytes] = []
         self.problems: dict[bytes, str] = {}
         self.nested: set[bytes] = set()
@@ -143,6 +146,10 @@ class Scanner:
 
         self._seen += 1
         self._progress(self._seen)
+        if status.st_size >= self._too_large and stat.S_ISREG(status.st_mode):
+            self.problems[path] = f"{TOO_LARGE} ({status.st_size:,} bytes)"
+            self.signatures.append((path, status.st_ino % (1 << 63), status.st_size, signature(status)))
+            return Entry(Kind.OMITTED)
         if (
             old
             and old.has_content
@@ -160,7 +167,12 @@ class Scanner:
             self.problems[path] = reading.problem
         if reading.entry.has_content:
             self.signatures.append(
-                (path, reading.status.st_ino % (1 << 63), reading.trusted_signature(began))
+                (
+                    path,
+                    reading.status.st_ino % (1 << 63),
+                    reading.status.st_size,
+                    reading.trusted_signature(began),
+                )
             )
         return reading.entry
 

@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
+
+from tmfs.settings import Settings
 from tmfs.system import files, mounts
 
 _PATIENCE_SECONDS = 1.0
@@ -40,6 +43,12 @@ class Tracker:
         pass
 
     def distrust(self, paths: list[bytes]) -> None:
+        pass
+
+    def configure(self, settings: Settings) -> None:
+        pass
+
+    def pruned(self) -> None:
         pass
 
     def close(self) -> None:
@@ -116,6 +125,12 @@ class MountTracker(Tracker):
 
     def distrust(self, paths: list[bytes]) -> None:
         self._tell(do="distrust", paths=[os.fsdecode(path) for path in paths])
+
+    def configure(self, settings: Settings) -> None:
+        self._tell(do="configure", settings=msgspec.to_builtins(settings))
+
+    def pruned(self) -> None:
+        self._tell(do="pruned")
 
     def detach(self) -> None:
         """Unmount, and wait until the server has stopped recording."""

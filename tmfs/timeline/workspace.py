@@ -18,11 +18,14 @@ from tmfs.ledger.turns import Turns
 from tmfs.ledger.workspaces import WorkspaceRecord
 from tmfs.ledger.writes import Author, Writes
 from tmfs.paths import is_staging
+from tmfs.state import MAIN
 from tmfs.store import trees
 from tmfs.store.entry import Entry
+from tmfs.store.git import GitEngine
 from tmfs.system import files, mounts
 from tmfs.timeline.attribution import Attribution
 from tmfs.timeline.capture import Capturer, Snapshot
+from tmfs.timeline.mirror import Mirror
 from tmfs.timeline.project import Project
 from tmfs.timeline.repositories import Repository
 from tmfs.timeline.trackers import Barrier, Tracker
@@ -108,6 +111,11 @@ class Workspace:
                 return os.fsencode(resolved[len(root) + 1 :])
         return None
 
+    def close(self) -> None:
+        self.tracker.close()
+        if self._root >= 0:
+            os.close(self._root)
+
     def use(self, tracker: Tracker) -> None:
         self.tracker.close()
         self.tracker = tracker
@@ -144,7 +152,7 @@ class Workspace:
     def _attributed(self, segment: int, kept: list[bytes]) -> list[tuple[Write, Author]]:
         attribution = Attribution(self.turns, self.writes)
         rows = []
-        for writer, write in spool.read_segment(self._spool, segment):
+        for writer, write in spool.read_segment(self._spool, segment, self.project.state_seal):
             if is_staging(write.path):
                 continue
             if write.other and is_staging(write.other) and write.op != "move":
@@ -162,15 +170,9 @@ class Workspace:
             self.engine.flush()
         return snapshot
 
-    def checkpoint(
-        self,
-        kind: str,
-        *,
-        label: str | None = None,
-        merged: int | None = None,
-    ) -> Checkpoint:
+    def checkpoint(self, kind: str, *, merged: int | None = None) -> Checkpoint:
         with self.synced():
-            return self.record_checkpoint(self.capturer.capture(), kind, label, merged=merged)
+            return self.record_checkpoint(self.capturer.capture(), kind, merged=merged)
 
     def checkpoint_if_changed(self, kind: str) -> Checkpoint:
         with self.synced():
@@ -223,6 +225,12 @@ class Workspace:
         self.checkpoints.add(checkpoint)
         name = f"checkpoints/{checkpoint.name}"
         self.database.after_commit(lambda: self.engine.publish(name, checkpoint.tree, checkpoint.git_commit))
+        if not self.project.settings.shadow_store and (mirror := self.mirror()):
+            self.database.after_commit(lambda: mirror.add(checkpoint))
+
+    def mirror(self) -> Mirror | None:
+        repository = self.project.workspaces[MAIN].capturer.repository(b"")
+        return Mirror(self.engine, repository) if repository and isinstance(self.engine, GitEngine) else None
 
     def count_changes(self, previous: Checkpoint | None, tree: bytes) -> int:
         try:

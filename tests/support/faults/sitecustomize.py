@@ -1,4 +1,4 @@
-"""Put on the orchestrator's PYTHONPATH, this injects one fault at the Nth step of a restore.
+"""Put on the orchestrator's PYTHONPATH, this injects one fault at the Nth step of a restore or prune.
 
 The file named by TMFS_TEST_FAULT holds JSON: {"step": N, "run": shell command}. A step is any call of
 one of the functions below from the journal. The file is deleted when the fault fires.
@@ -27,6 +27,11 @@ STEPS = {
 }
 
 
+def is_step(frame):
+    caller = frame.f_back.f_code.co_filename if frame.f_back else ""
+    return ("/restore/" in caller and frame.f_code.co_name in STEPS) or caller.endswith("/pruning.py")
+
+
 def watch(path):
     count = 0
 
@@ -36,11 +41,7 @@ def watch(path):
             return
         if frame.f_code.co_name == "carry_out":
             count = 0
-        elif (
-            frame.f_code.co_name in STEPS
-            and "/restore/" in frame.f_back.f_code.co_filename
-            and os.path.exists(path)
-        ):
+        elif is_step(frame) and os.path.exists(path):
             with open(path) as file:
                 fault = json.load(file)
             count += 1

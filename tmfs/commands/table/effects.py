@@ -1,5 +1,48 @@
 """Effects outside the files."""
 
-from tmfs.commands.spec import Command
+from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.table.shared import CHECKPOINT
 
-COMMANDS: tuple[Command, ...] = ()
+COMMANDS: tuple[Command, ...] = (
+    Command(
+        "external-record",
+        "Declare an effect outside the files",
+        "tmfs.commands.external:record",
+        (
+            CHECKPOINT,
+            Parameter("adapter", "ADAPTER", "the name of what could reverse it"),
+            Parameter("operation", "OPERATION", "what was done"),
+            Parameter("failure", "--failure TEXT", "what it means if it is left as it is (required)"),
+            Parameter("reversible", "--reversible", "the adapter can reverse it", "switch"),
+            Parameter("compensation", "--compensation TEXT", "what the adapter needs to know"),
+            Parameter("id", "--id NAME", "its id (default: a random one)"),
+        ),
+        (
+            'external-record latest orders "insert order 7" --failure "a test order stays" --reversible --compensation 7',
+        ),
+    ),
+    Command(
+        "external-list",
+        "List the effects that are outstanding",
+        "tmfs.commands.external:list_effects",
+        (
+            Parameter("checkpoint", "ID", "only those up to this checkpoint", repeat="?"),
+            Parameter("all", "--all", "include compensated and acknowledged ones", "switch"),
+        ),
+        ("external-list", "external-list c9 --all"),
+    ),
+    Command(
+        "external-compensate",
+        "Have an effect's adapter reverse it",
+        "tmfs.commands.external:compensate",
+        (
+            CHECKPOINT,
+            Parameter("effect", "EFFECT", "the effect's id"),
+            Parameter("action", "--execute", "really call the adapter", "switch", value="execute"),
+            Parameter("action", "--acknowledge", "accept that it stays", "switch", value="acknowledge"),
+            Parameter("key", "--key KEY", "the idempotency key (default: one made from its id)"),
+        ),
+        ("external-compensate c4 e1f0a93c2", "external-compensate c4 e1f0a93c2 --execute"),
+        "Without --execute it is a dry run.",
+    ),
+)

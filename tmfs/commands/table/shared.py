@@ -14,6 +14,12 @@ MODES = (
         "preserve_hand_edits", "--no-preserve-hand-edits", "do not leave them whole", "switch", value=False
     ),
     Parameter("delete_new_ignored", "--delete-new-ignored", "quarantine new ignored files too", "switch"),
+    Parameter(
+        "require_effects_resolved",
+        "--require-effects-resolved",
+        "refuse to leave declared effects behind",
+        "switch",
+    ),
 )
 PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", "switch")
 RESTORING = (

@@ -24,8 +24,20 @@ COMMANDS: tuple[Command, ...] = (
         local=True,
     ),
     Command(
-        "status", "Show how this workspace is tracked", "tmfs.commands.tracking:status", examples=("status",)
+        "status",
+        "Show how this workspace is tracked",
+        "tmfs.commands.tracking:status",
+        examples=("status",),
+        fallback="tmfs.cli.lifecycle:status_without_workspace",
     ),
     Command("attach", "Track as last asked", "tmfs.commands.tracking:attach", creates=True, listed=False),
+    Command(
+        "attach-plugin",
+        "Take the DSH plugin's settings, then attach",
+        "tmfs.cli.settings:attach_plugin",
+        (Parameter("settings", "JSON", "its `config` block"),),
+        local=True,
+        listed=False,
+    ),
     Command("stop", "Stop tracking", "tmfs.commands.tracking:stop", listed=False),
 )

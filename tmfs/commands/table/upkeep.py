@@ -1,13 +1,76 @@
 """Settings, storage and health."""
 
-from tmfs.commands.spec import Command
+from tmfs.commands.spec import Command, Parameter
 
 COMMANDS: tuple[Command, ...] = (
+    Command(
+        "config",
+        "Show or change this workspace's settings",
+        "tmfs.cli.settings:config",
+        (
+            Parameter("key", "KEY", "one setting (default: all)", repeat="?"),
+            Parameter("value", "VALUE", "its new value; a list may be given with commas", repeat="?"),
+            Parameter("unset", "--unset", "go back to the user's value, or the default", "switch"),
+        ),
+        (
+            "config",
+            "config restoreMode merge",
+            "config nativePaths build,target",
+            "config restoreMode --unset",
+        ),
+        "They apply to the project and its forks, over those in `~/.config/tmfs/config.toml`.",
+        local=True,
+    ),
+    Command("storage", "Show what takes the space", "tmfs.commands.storage:storage", examples=("storage",)),
+    Command(
+        "prune",
+        "Remove old checkpoints, and free their space",
+        "tmfs.commands.storage:prune",
+        (
+            Parameter("keep", "KEEP", "how many of the newest to keep (default 20)", "count", "?", least=0),
+            Parameter("older_than", "--older-than AGE", "only those older than this, such as 12h or 2w"),
+            Parameter(
+                "abandoned_branches", "--abandoned-branches", "also all that no workspace came from", "switch"
+            ),
+            Parameter(
+                "compact_history", "--compact-history", "has no effect: history is always compacted", "switch"
+            ),
+            Parameter("repack_shadow", "--repack-shadow", "also take apart the store's Git packs", "switch"),
+            Parameter("dry_run", "--dry-run", "list what would go, and change nothing", "switch"),
+        ),
+        ("prune --dry-run", "prune 100 --older-than 2w", "prune --abandoned-branches"),
+        "Branch heads, forks' bases, labelled checkpoints and recent rescues stay. The ledger rows and kept files "
+        "from before the oldest checkpoint that remains go too.",
+    ),
+    Command(
+        "doctor",
+        "Check this machine and workspace, and say how to mend them",
+        "tmfs.commands.doctor:doctor",
+        examples=("doctor",),
+        details="It exits 1 if it finds a problem.",
+        fallback="tmfs.cli.settings:doctor",
+    ),
     Command(
         "fsck",
         "Check the store and the ledger",
         "tmfs.commands.checking:fsck",
-        examples=("fsck",),
-        details="It exits 1 and names the damage, if there is any.",
+        (Parameter("repair", "--repair", "mend what the live files can supply", "switch"),),
+        ("fsck", "fsck --repair"),
+        "It exits 1 and names the damage, if there is any.",
+    ),
+    Command(
+        "shadow-migrate",
+        "Confirm that all checkpoints are encrypted",
+        "tmfs.commands.storage:shadow_migrate",
+        examples=("shadow-migrate",),
+        details="The migration itself happens at the first start with a key.",
+    ),
+    Command(
+        "quarantine-migrate",
+        "Confirm that the quarantine is encrypted",
+        "tmfs.commands.storage:quarantine_migrate",
+        (Parameter("backup", "KEY", "has no effect: all of it is encrypted together", repeat="?"),),
+        ("quarantine-migrate",),
+        "The migration itself happens at the first start with a key.",
     ),
 )

@@ -1,0 +1,13 @@
+"""Finding other programs."""
+
+import os
+import shutil
+import sys
+
+DSH_REQUIREMENT = "deepseek-harness-sdk==0.2.1rc2"
+
+
+def find(name: str) -> str | None:
+    """On the PATH, or beside this Python."""
+    found = shutil.which(name, path=os.environ.get("PATH", "") + os.pathsep + os.path.dirname(sys.executable))
+    return found and os.path.abspath(found)
