@@ -1,7 +1,7 @@
-import json
-from pathlib import Path
 import contextlib
+import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -80,5 +80,3 @@ def fault(tmp_path, monkeypatch):
         return path
 
     return arm
-
-

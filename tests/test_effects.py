@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +15,9 @@ GATE = "--require-effects-resolved"
 
 
 def record(space, checkpoint, *more, adapter="orders"):
-    return space.do("external-record", checkpoint, adapter, "insert a row", "--failure=a row stays", *more)["id"]
+    return space.do("external-record", checkpoint, adapter, "insert a row", "--failure=a row stays", *more)[
+        "id"
+    ]
 
 
 def status(space):
@@ -30,7 +31,14 @@ def test_the_gate_covers_every_restore_and_force_does_not_pass_it(space):
     preview = space.do("undo", "--preview")
     assert [e["id"] for e in preview["effects"]] == [effect]
     assert [(s["command"], s["call"]) for s in preview["suspectedEffects"]] == [("git push", call)]
-    restores = ["undo", "revert --turn 2", f"revert --call {call}", "rewind c5", "restore c1", "restore-files c1 two"]
+    restores = [
+        "undo",
+        "revert --turn 2",
+        f"revert --call {call}",
+        "rewind c5",
+        "restore c1",
+        "restore-files c1 two",
+    ]
     for line in (*restores, "fork c4 here --in-place"):
         refusal = space.refused("EXTERNAL_EFFECTS_UNRESOLVED", *line.split(), GATE, "--force")
         assert refusal.details["effects"] == [effect]
@@ -50,11 +58,17 @@ def test_the_documented_adapter_undoes_a_row(space):
     with closing(sqlite3.connect(Path.home() / "shop.db", isolation_level=None)) as shop:
         shop.executescript("CREATE TABLE orders (id); INSERT INTO orders VALUES (6), (7)")
         effect = record(space, "c1", "--reversible", "--compensation", "7", "--id", "order-7")
-        space.refused("EXTERNAL_EFFECT_DUPLICATE", "external-record", "c1", "a", "b", "--failure=c", "--id", effect)
+        space.refused(
+            "EXTERNAL_EFFECT_DUPLICATE", "external-record", "c1", "a", "b", "--failure=c", "--id", effect
+        )
         assert not space.do("external-compensate", "c1", effect)["adapterAvailable"]
         space.refused("EXTERNAL_ADAPTER_UNAVAILABLE", "external-compensate", "c1", effect, "--execute")
-        trees.build(Path.home(), {".config/tmfs/config.toml": re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]})
-        assert space.do("external-compensate", "c1", effect)["adapterAvailable"] and status(space) == ["unresolved"]
+        trees.build(
+            Path.home(), {".config/tmfs/config.toml": re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]}
+        )
+        assert space.do("external-compensate", "c1", effect)["adapterAvailable"] and status(space) == [
+            "unresolved"
+        ]
         assert not space.do("external-compensate", "c1", effect, "--execute")["replayed"]
         assert (shop.execute("SELECT id FROM orders").fetchall(), status(space)) == ([(6,)], ["compensated"])
     assert space.do("external-compensate", "c1", effect, "--execute")["replayed"]

@@ -42,7 +42,12 @@ def stored(space):
 def assert_unreadable(space):
     content = b"zebra-content\n"
     hashes = [hashlib.sha256(content), hashlib.sha1(content), hashlib.sha1(b"blob 14\0" + content)]
-    telling = [b"zebra", b"correct horse", *(h.digest() for h in hashes), *(h.hexdigest()[2:].encode() for h in hashes)]
+    telling = [
+        b"zebra",
+        b"correct horse",
+        *(h.digest() for h in hashes),
+        *(h.hexdigest()[2:].encode() for h in hashes),
+    ]
     for path, data in stored(space).items():
         assert not [word for word in telling if word in data or word in path.encode()], path
         assert not data.startswith((b"\x28\xb5\x2f\xfd", zlib.compress(b"blob", 1)[:2] + b"K")), path
@@ -69,12 +74,14 @@ def test_everything_works_and_nothing_can_be_read(key, spaces):
     assert_unreadable(space)
     environment = space.cli("run", "--", "env").stdout
     assert "TMFS_CALL" in environment and "correct horse" not in environment
-    assert "correct horse" not in "".join(space.cli(c).stdout for c in ("config", "doctor", "status", "storage"))
+    assert "correct horse" not in "".join(
+        space.cli(c).stdout for c in ("config", "doctor", "status", "storage")
+    )
 
 
 @pytest.mark.parametrize(
     ("role", "code"),
-    zip(ROLES, ("DAG_STATE_KEY_INVALID", "SHADOW_KEY_INVALID", "QUARANTINE_KEY_INVALID"), strict=True),
+    list(zip(ROLES, ("DAG_STATE_KEY_INVALID", "SHADOW_KEY_INVALID", "QUARANTINE_KEY_INVALID"), strict=True)),
 )
 def test_a_missing_or_wrong_key_changes_nothing(key, spaces, monkeypatch, role, code):
     space = spaces(SECRET_TREE, mount=None)

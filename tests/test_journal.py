@@ -1,7 +1,6 @@
 """Restores that are killed, interfered with, or given a damaged store."""
 
 import itertools
-import json
 from contextlib import suppress
 from pathlib import Path
 

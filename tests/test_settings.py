@@ -24,7 +24,11 @@ def test_the_workspace_overrides_the_user_and_takes_effect_at_once(space):
     space.human("sed -i 's/line 9/mine/' app.py")
     user_file('\ufeffrestoreMode = "force"\r\nwebPort = "0"\r\n')
     assert space.do("undo", "--preview")["mode"] == "force"
-    assert space.json("config", "restoreMode", " merge ") == {"key": "restoreMode", "value": "merge", "source": "workspace"}
+    assert space.json("config", "restoreMode", " merge ") == {
+        "key": "restoreMode",
+        "value": "merge",
+        "source": "workspace",
+    }
     space.do("undo")
     assert space.texts()["app.py"] == trees.lines(l9="mine")
     assert space.json("config", "restoreMode", "--unset")["source"] == "user"
@@ -54,7 +58,11 @@ def test_a_bad_setting_is_named(text, said):
     user_file(text)
     with pytest.raises(TmfsError) as caught:
         configuration.load(None)
-    assert caught.value.code == "BAD_CONFIG" and said in str(caught.value) and "real key" not in str(caught.value)
+    assert (
+        caught.value.code == "BAD_CONFIG"
+        and said in str(caught.value)
+        and "real key" not in str(caught.value)
+    )
 
 
 def test_bad_settings_stop_new_work_until_they_are_mended(space):
@@ -96,7 +104,10 @@ def test_without_the_shadow_store_checkpoints_are_in_the_repository(space):
     space.human("git gc -q --prune=now; git fsck")
     assert trees.git(space.path, "show", f"refs/mine/checkpoints/{first}:app.py") == "first\n"
     space.do("prune", 0)
-    assert trees.git(space.path, "for-each-ref", "--format=%(refname)", "refs/mine") == f"refs/mine/checkpoints/{second}\n"
+    assert (
+        trees.git(space.path, "for-each-ref", "--format=%(refname)", "refs/mine")
+        == f"refs/mine/checkpoints/{second}\n"
+    )
 
 
 def test_the_plugins_block_is_read_and_keys_stay_out_of_the_shell(spaces, tmp_path, monkeypatch):
@@ -119,7 +130,9 @@ def test_the_plugins_block_is_read_and_keys_stay_out_of_the_shell(spaces, tmp_pa
 
 def test_doctor_gives_the_command_that_mends(space, tmp_path):
     outside = json.loads(cli("--json", "doctor", cwd=tmp_path).stdout)
-    assert outside["ok"] and {"FUSE", "inotify", "DSH"} <= {c["name"] for c in outside["checks"] if c["status"] == "ok"}
+    assert outside["ok"] and {"FUSE", "inotify", "DSH"} <= {
+        c["name"] for c in outside["checks"] if c["status"] == "ok"
+    }
     os.chmod(space.state.directory, 0o755)
     space.human("mkdir out; cd out; seq 10001 | xargs touch")
     space.checkpoint()

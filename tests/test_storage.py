@@ -37,7 +37,10 @@ def test_pruning_frees_space_and_spares_what_is_needed(either_engine):
 
     pruned = space.do("prune", 1)
     assert pruned["removedCheckpointIds"] == going and ids(space) == listed - set(going)
-    assert before["bytes"] - space.do("storage")["bytes"] > 7 * MB and pruned["quarantineReclaimedBytes"] > 3 * MB
+    assert (
+        before["bytes"] - space.do("storage")["bytes"] > 7 * MB
+        and pruned["quarantineReclaimedBytes"] > 3 * MB
+    )
     assert not (space / ".tm/checkpoints/c1").exists() and labelled in ids(space)
     assert fork.texts()["app.py"] == "base\n" and len((fork / "big").read_bytes()) == MB
     if space.do("status")["engine"] == "git":
@@ -57,7 +60,9 @@ def test_abandoned_branches_go_only_when_asked(space):
     space.do("prune", 0)
     assert (space / ".tm/branches/alt/big").exists()
     assert space.do("prune", "--abandoned-branches")["reclaimedBytes"] > MB
-    assert [branch["name"] for branch in space.do("tree")["branches"]] == ["main"] and not os.path.exists(kept)
+    assert [branch["name"] for branch in space.do("tree")["branches"]] == ["main"] and not os.path.exists(
+        kept
+    )
     assert "big" not in space.fork().texts()
 
 

@@ -12,12 +12,12 @@ from ruamel.yaml.error import YAMLError
 from tm_plugin.dsh import patch
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.errors import TmfsError
-from tmfs.system import files
+from tmfs.system import files, programs
 
 
 class HomePatch:
     def __init__(self) -> None:
-        self.path = Path(patch.dsh_home(), "cordis.patch.yml").resolve()
+        self.path = Path(programs.dsh_home(), "cordis.patch.yml").resolve()
         self._yaml = YAML()
         self._yaml.preserve_quotes = True
         self._yaml.width = 4096

@@ -38,7 +38,7 @@ def with_patch(words: list[str], path: str) -> list[str]:
 
 def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
     words = words or ["web"]
-    dsh, variables = find_dsh(), {"DSH_HOME": patch.dsh_home()}
+    dsh, variables = find_dsh(), {"DSH_HOME": programs.dsh_home()}
     if words[0] == "plugin" or not _NO_PATCH.isdisjoint(words):
         return Answer({}, status=Child([dsh, *words], os.getcwd(), variables).wait())
     place = terminal.command("attach").data

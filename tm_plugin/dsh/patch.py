@@ -12,10 +12,6 @@ LAUNCH_VARIABLE = "TMFS_LAUNCH"
 ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "index.js")
 
 
-def dsh_home() -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get("DSH_HOME", "").strip() or "~/.dsh"))
-
-
 def rows(settings: dict[str, Any]) -> list[dict[str, Any]]:
     config = settings | {"tmfs": COMMAND}
     return [

@@ -1,8 +1,8 @@
 """`config`."""
 
-from contextlib import suppress
 import json
 import tomllib
+from contextlib import suppress
 from typing import Any
 
 from tmfs import configuration

@@ -142,7 +142,12 @@ def _dsh() -> Iterator[Finding]:
         return
     try:
         said = subprocess.run(
-            [dsh, "--version"], capture_output=True, text=True, errors="replace", timeout=20
+            [dsh, "--version"],
+            env=os.environ | {"DSH_HOME": programs.dsh_home()},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=20,
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         said = ""

@@ -4,9 +4,9 @@ SQLite leaves room at the end of every page, and the nonce and tag go there. A p
 place in its file. SQLite itself sees that room as zeros, so the log's checksums hold.
 """
 
-from typing import Any
 import functools
 import itertools
+from typing import Any
 
 import apsw
 

@@ -11,3 +11,7 @@ def find(name: str) -> str | None:
     """On the PATH, or beside this Python."""
     found = shutil.which(name, path=os.environ.get("PATH", "") + os.pathsep + os.path.dirname(sys.executable))
     return found and os.path.abspath(found)
+
+
+def dsh_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("DSH_HOME", "").strip() or "~/.dsh"))
