@@ -1,5 +1,6 @@
 """The dashboard in Chromium, over a real mount."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -191,6 +192,40 @@ def test_names_prompts_and_contents_are_only_ever_text(space, page):
     expect(page.locator("img")).to_have_count(1)  # the logo
     confirm(page, "Undo")
     assert not [name for name in os.listdir(space.path) if name[0] in "<z"]
+
+
+def test_effects_are_warned_of_and_settled_and_storage_is_pruned(space, page, tmp_path):
+    adapter = ["sh", "-c", f"""touch {tmp_path}/called; echo '{{"status": "compensated"}}'"""]
+    space.cli("config", "effectAdapters", json.dumps({"db": adapter}))
+    turn(space, "Old", "echo 1 > one.txt")
+    turn(space, "Middle", "echo 2 > one.txt")
+    files = turn(space, "New", "echo 3 > one.txt")
+    space.do("external-record", "latest", "db", MARKUP, "--failure", "a row stays", "--reversible")
+    visit(page, space)
+    page.keyboard.press("u")
+    expect(page.locator("dialog .notice")).to_contain_text(f"{MARKUP} a row stays")
+    page.keyboard.press("Escape")
+
+    page.get_by_role("tab", name="Effects").click()
+    click(page, ".card", "Reverse")
+    expect(page.locator("dialog")).to_contain_text(MARKUP)
+    assert not (tmp_path / "called").exists()
+    confirm(page, "Reverse")
+    expect(page.locator(".card .chip")).to_have_text(["reversed"])
+    assert (tmp_path / "called").exists()
+
+    page.get_by_role("tab", name="Storage").click()
+    expect(page.locator(".figures strong").nth(1)).to_have_text("10")
+    page.get_by_label("Keep the newest").fill("3")
+    page.keyboard.press("Enter")
+    confirm(page, "Prune")
+    left = space.do("storage")["checkpoints"]
+    assert left < 10
+    expect(page.locator(".figures strong").nth(1)).to_have_text(str(left))
+    page.get_by_role("tab", name="History").click()
+    expect(entry(page, "New")).to_be_visible()
+    expect(entry(page, "Middle")).to_have_count(0)
+    assert space.exact() == files
 
 
 def test_a_long_list_holds_only_the_rows_in_view(space, page):

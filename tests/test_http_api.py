@@ -1,9 +1,11 @@
 """The HTTP API of a real orchestrator, over a real mount."""
 
+import json
 import os
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,10 +16,21 @@ from support.web import Api
 from tmfs.cli import ui
 from tmfs.commands.table import COMMANDS
 
+LISTENING = "0A"
+
 
 @pytest.fixture
 def api(space):
     return Api(space)
+
+
+def holds_a_port(pid):
+    opened = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            opened.add(os.readlink(descriptor))
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    return any(fields[3] == LISTENING and f"socket:[{fields[9]}]" in opened for fields in sockets)
 
 
 def test_only_the_owner_and_the_dashboard_itself_get_in(space, api):
@@ -85,7 +98,7 @@ def test_bad_requests_and_refusals_are_4xx_with_their_code(space, api):
 
 def test_the_description_has_the_commands_that_are_routes_and_no_others(api):
     paths = api.get("openapi.json").json["paths"]
-    terminal_only = {"mount", "attach", "stop", "export", "import"}
+    terminal_only = {"mount", "attach", "stop", "export", "import", "config"}
     for name, command in COMMANDS.items():
         if command.local or name in terminal_only:
             assert f"/api/{name}" not in paths
@@ -125,6 +138,52 @@ def test_the_original_plugins_names_work(space, api):
     space.human("echo mine > notes.txt")
     api.post("restore-workspace", checkpointId=done["result"]["rescueCheckpointId"], force=True, merge=True)
     assert space.exact() == end
+
+
+def test_the_original_plugins_names_work_for_effects_forks_and_upkeep(space, api):
+    space.cli("config", "effectAdapters", json.dumps({"db": ["echo", '{"status": "compensated"}']}))
+    space.agent("echo 1 > a")
+    space.agent("echo 2 > b")
+    effect = {"adapter": "db", "operation": "insert", "failureSemantics": "a row stays", "reversible": True}
+    recorded = api.post("external-effects", checkpointId="latest", id="row", status="unresolved", **effect)
+    assert recorded.status == 201
+    where = {"checkpointId": recorded.json["checkpoint"]["id"], "effectId": "row"}
+    assert api.post("undo", requireExternalEffectsResolved=True).refusal == (
+        409,
+        "EXTERNAL_EFFECTS_UNRESOLVED",
+    )
+    assert api.post("external-effects/compensate", **where, execute=False).json["result"]["dryRun"] is True
+    api.post("external-effects/compensate", **where, execute=True, idempotencyKey="once")
+    assert [effect["status"] for effect in api.get("external-effects").json["effects"]] == ["compensated"]
+    assert api.get("external-effects", unresolved="true").json["effects"] == []
+    assert api.get("capabilities").json["capabilities"]["externalEffectAdapters"] == ["db"]
+    assert api.get("reflection", checkpoint="c1").json["reflection"]["hasPastFailures"] is False
+
+    forked = api.post("fork", checkpointId="c4", branchName="other", description="a try", force=False).json
+    assert forked["result"]["forkedNode"] == {"id": "c4", "branch": "other"}
+    assert [(Path(forked["path"]) / name).exists() for name in "ab"] == [True, False]
+    assert api.get("status", workspace="other").json["path"] == forked["path"]
+    count = api.get("storage").json["status"]["checkpoints"]
+    assert api.post("prune", keepLatest=0, olderThanMs=10**9).json["result"]["removedCheckpointIds"] == []
+    removed = api.post("prune", keepLatest=0, olderThanMs=1).json["result"]["removedCheckpointIds"]
+    assert 0 < len(removed) == count - api.get("dag").json["count"]
+
+
+def test_the_settings_allow_an_origin_and_switch_the_dashboard_off(space, api):
+    origin = {"Origin": "http://localhost:5173", "Sec-Fetch-Site": "cross-site"}
+    space.cli("config", "webAllowedOrigins", origin["Origin"])
+    space.do("status")
+    asked = api.send("OPTIONS", "/api/undo", headers=origin | {"Authorization": None})
+    assert (asked.status, asked.headers["Access-Control-Allow-Origin"]) == (204, origin["Origin"])
+    assert api.send("GET", "/api/list", headers=origin).status == 200
+    assert api.send("GET", "/api/list", headers=origin | {"Authorization": None}).status == 401
+
+    space.cli("config", "enableWebUI", "false")
+    assert space.json("ui")["error"]["code"] == "DASHBOARD_OFF"
+    assert not holds_a_port(space.pid("orchestrator"))
+    space.cli("config", "enableWebUI", "true")
+    assert Api(space).get("status").status == 200
+    assert holds_a_port(space.pid("orchestrator"))
 
 
 def test_changes_name_their_authors_and_checkpoints_can_be_read(space, api):
@@ -190,9 +249,7 @@ def test_the_port_is_held_only_while_tracking_and_the_token_lasts(spaces):
     space.cli("unmount")
     with space.connect() as connection:
         connection.call("command", name="status", cwd=str(space.path))
-        descriptors = Path(f"/proc/{connection.pid}/fd").iterdir()
-        inodes = {os.readlink(fd).removeprefix("socket:[").rstrip("]") for fd in descriptors}
-        assert inodes.isdisjoint(line.split()[9] for line in Path("/proc/net/tcp").read_text().splitlines())
+        assert not holds_a_port(connection.pid)
     assert space.json("ui")["error"]["code"] == "NOT_A_WORKSPACE"
 
 

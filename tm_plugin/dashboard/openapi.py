@@ -45,14 +45,17 @@ def _schema(alternatives: list[Parameter]) -> Json:
     if first.kind == "switch" and isinstance(first.value, str):
         meanings = "; ".join(f"{parameter.value}: {parameter.help}" for parameter in alternatives)
         return _TEXT | {"enum": [parameter.value for parameter in alternatives], "description": meanings}
-    kinds: dict[str, Json] = {"switch": {"type": "boolean"}, "count": {"type": "integer", "minimum": 1}}
+    kinds: dict[str, Json] = {
+        "switch": {"type": "boolean"},
+        "count": {"type": "integer", "minimum": first.least},
+    }
     schema = _TEXTS if first.repeat in ("*", "+") else kinds.get(first.kind, _TEXT)
     return {**schema, "description": first.help}
 
 
 def _operation(command: Command, method: str, route: str) -> Json:
     by_name = defaultdict(list)
-    for parameter in (*routes.parameters(command), *_PLACE):
+    for parameter in (*command.parameters, *_PLACE):
         by_name[parameter.name].append(parameter)
     schemas = {name: _schema(alternatives) for name, alternatives in by_name.items()}
     required = [

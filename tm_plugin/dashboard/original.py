@@ -28,7 +28,13 @@ _FIELDS = {
     "deleteNewIgnoredPaths": "delete_new_ignored",
     "requireExternalEffectsResolved": "require_effects_resolved",
 }
-_FIELDS_OF = {"diff": {"base": "old", "target": "new"}}
+_FIELDS_OF = {
+    "diff": {"base": "old", "target": "new"},
+    "prune": {"keepLatest": "keep", "repackShadowObjects": "repack_shadow"},
+    "external-record": {"failureSemantics": "failure"},
+    "external-compensate": {"effectId": "effect", "idempotencyKey": "key"},
+    "quarantine-migrate": {"backupKey": "backup"},
+}
 # Booleans that are no parameter of the table.
 SWITCHES = ("merge", "force", "unresolved")
 
@@ -42,13 +48,21 @@ def field_name(command: str, name: str) -> str:
     return known or re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
-def translate_fields(command: str, given: Json) -> Json:
+def translate_fields(route: str, command: str, given: Json) -> Json:
     fields = {field_name(command, name): value for name, value in given.items() if value is not None}
     for mode in ("merge", "force"):  # the later one wins
         if _take_switch(fields, mode):
             fields["mode"] = mode
     if command == "fork":
         fields.pop("description", None)  # a branch has only its name
+    elif command == "external-list" and route != command:
+        fields["all"] = not _take_switch(fields, "unresolved")
+    elif command == "external-record" and fields.get("status") == "unresolved":
+        del fields["status"]  # as every new effect is
+    elif command == "external-compensate" and _take_switch(fields, "execute"):
+        fields["action"] = "execute"
+    elif command == "prune" and "older_than_ms" in fields:
+        fields["older_than"] = f"{fields.pop('older_than_ms')}ms"
     return fields
 
 
@@ -106,6 +120,14 @@ _REPLIES: dict[str, Callable[[Json, Json], Json]] = {
     "diff": lambda fields, data: {"diffs": data["changes"]},
     "preview": _preview,
     "fork": _forked,
+    "storage": lambda fields, data: {"status": data},
+    "external-record": lambda fields, data: {
+        "checkpoint": {"id": data["effect"]["checkpoint"], "externalEffects": [data["effect"]]}
+    },
+    **dict.fromkeys(
+        ("prune", "external-compensate", "quarantine-migrate", "shadow-migrate"),
+        lambda fields, data: {"result": data},
+    ),
     "reflection": lambda fields, data: {"reflection": data},
     "agent-writes": lambda fields, data: {"enabled": True},
     "tool-mutations": lambda fields, data: {"enabled": True},

@@ -5,23 +5,21 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from tm_plugin.dashboard import original
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command
 from tmfs.commands.table import COMMANDS, browsing
 from tmfs.errors import TmfsError
 
 LARGEST_BODY = 1 << 20
 SEE_DESCRIPTION = "/api/openapi.json describes the routes."
 
-# These read or write files outside the workspace.
-_TERMINAL_ONLY = {"export", "import"}
+# These read or write files outside the workspace, and a setting can name a program to run.
+_TERMINAL_ONLY = {"export", "import", "config"}
 # These change neither files nor history, so GET may ask them. Every other command needs POST.
 _QUESTIONS = {
-    *("status", "list", "tree", "diff", "blame", "preview", "fsck", "doctor", "config", "storage"),
+    *("status", "list", "tree", "diff", "blame", "preview", "doctor", "storage"),
     *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list"),
     *(command.name for command in browsing.COMMANDS),
 }
-# A setting can name a program to run, so settings are only read here.
-_ONLY_PARAMETERS = {"config": {"key"}}
 
 EXPOSED = {
     name: command
@@ -35,11 +33,6 @@ def is_question(command: Command) -> bool:
     return command.name in _QUESTIONS
 
 
-def parameters(command: Command) -> list[Parameter]:
-    allowed = _ONLY_PARAMETERS.get(command.name)
-    return [parameter for parameter in command.parameters if allowed is None or parameter.name in allowed]
-
-
 def no_route(name: str) -> TmfsError:
     return TmfsError("NOT_FOUND", f"There is no route {name!r} for this method.", SEE_DESCRIPTION)
 
@@ -50,11 +43,6 @@ def find(name: str, posted: bool) -> Command:
     if not posted and not is_question(EXPOSED[name]):
         raise TmfsError("METHOD_NOT_ALLOWED", f"{name} changes files or history.", "Use POST.")
     return EXPOSED[name]
-
-
-def check_allowed(command: Command, fields: dict[str, Any]) -> None:
-    if command.name in _ONLY_PARAMETERS and fields.keys() - _ONLY_PARAMETERS[command.name]:
-        raise TmfsError("FORBIDDEN", "Settings cannot be changed over HTTP.", "Use `tmfs config KEY VALUE`.")
 
 
 def take_text(fields: dict[str, Any], name: str) -> str | None:

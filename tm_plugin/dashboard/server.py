@@ -83,9 +83,8 @@ class Dashboard:
         name, posted = request.path_params["route"], request.method == "POST"
         command = routes.find(original.command_name(name, posted), posted)
         fields = await _read_body(request) if posted else routes.query_fields(command, request.query_params)
-        fields = original.translate_fields(command.name, fields)
+        fields = original.translate_fields(name, command.name, fields)
         workspace, session = (routes.take_text(fields, field) for field in ("workspace", "session"))
-        routes.check_allowed(command, fields)
         data = await self._web.run(
             command, fields, workspace or MAIN, session, changes_history=not routes.is_question(command)
         )

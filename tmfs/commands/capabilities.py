@@ -5,10 +5,16 @@ import os
 import msgspec
 
 from tmfs.commands.context import Context
-from tmfs.commands.table import COMMANDS
 from tmfs.commands.text import Reply
 from tmfs.ledger.database import FORMAT_VERSION
+from tmfs.timeline import compensation
 from tmfs.timeline.workspace import Workspace
+
+_ALWAYS = (
+    *("mergeRestore", "fallbackTextDiff", "selectiveRestore", "incrementalCapture", "quarantineMigration"),
+    *("agentWriteLedger", "toolMutationLedger", "unattributedMutationInventory", "externalEffectLedger"),
+    "workspaceRouteInspection",
+)
 
 
 def _isolation(workspace: Workspace) -> str:
@@ -19,22 +25,27 @@ def capabilities(context: Context) -> Reply:
     workspace = context.workspace
     latest, settings = workspace.checkpoints.latest(), workspace.project.settings
     repositories = latest.repositories if latest else {}
-    in_git = workspace.engine.name == "git"
-    always = (
-        *("mergeRestore", "fallbackTextDiff", "selectiveRestore", "incrementalCapture", "agentWriteLedger"),
-        *("preCommandSnapshots", "toolMutationLedger", "unattributedMutationInventory"),
-        "workspaceRouteInspection",
-    )
+    in_git, keys = b"" in repositories, workspace.project.keys
     facts = {
         "version": 1,
         "dagStorageFormatVersion": FORMAT_VERSION,
+        **dict.fromkeys(_ALWAYS, True),
+        "mounted": workspace.tracker.mount is not None,
         "git": in_git,
         "fallback": not in_git,
-        "shadowStore": in_git,
-        "mounted": workspace.tracker.mount is not None,
-        **dict.fromkeys(always, True),
-        "externalEffectLedger": "external-record" in COMMANDS,
-        "handEditPolicy": "ledger-opt-in",
+        "shadowStore": settings.shadow_store,
+        "shadowStoreEncryption": keys.store is not None,
+        "shadowStoreMigrationRequired": keys.store != workspace.project.wanted_keys.store,
+        "shadowStoreKeyRotation": bool(settings.shadow_store_encryption_previous_key_env),
+        "dagStateEncryption": keys.state is not None,
+        "dagStateKeyRotation": bool(settings.state_encryption_previous_key_env),
+        "quarantineEncryption": keys.quarantine is not None,
+        "partialSnapshots": settings.allow_partial_snapshots,
+        "preCommandSnapshots": settings.auto_pre_command_snapshot,
+        "preCommandTools": settings.pre_command_tools,
+        "preCommandMaxPerTurn": settings.pre_command_max_per_turn,
+        "externalEffectAdapters": sorted(compensation.adapters(settings)),
+        "handEditPolicy": f"ledger-{'default' if settings.preserve_verified_hand_edits_by_default else 'opt-in'}",
         "rewindSessionMode": "fork",
         "workspaceRouting": "multi-root",
         "workspaceIsolation": _isolation(workspace),
@@ -43,6 +54,7 @@ def capabilities(context: Context) -> Reply:
             "submodulePaths": sorted(os.fsdecode(path) for path in repositories if path),
             "inProgressOperation": next((r.operation for r in repositories.values() if r.operation), None),
         },
+        # Not the adapters' commands, which may hold credentials.
         "policies": {
             name: value
             for name, value in msgspec.to_builtins(settings).items()

@@ -74,6 +74,7 @@ class Web:
     ) -> dict[str, Any]:
         def run() -> dict[str, Any]:
             with reporting(self._orchestrator.project.state, command.name):
+                self._orchestrator.project.follow_settings()
                 parse.check_arguments(command, arguments)
                 place = self._orchestrator.workspace(workspace)
                 context = Context(place, self._orchestrator, place.path, os.getpid(), session)

@@ -2,10 +2,12 @@
 import { Actions } from './actions.js'
 import { follow } from './api.js'
 import { blank, button, h, show, tabs } from './dom.js'
+import { Effects } from './effects.js'
 import { History } from './history.js'
 import { checkpointOf, Inspector } from './inspector.js'
 import { bindKeys, showKeys } from './keys.js'
 import { failure } from './notices.js'
+import { Storage } from './storage.js'
 import { Timeline } from './timeline.js'
 import { language, printable, shortSession, switchLanguage, t } from './words.js'
 
@@ -17,6 +19,8 @@ const inspector = new Inspector(past, actions)
 const timeline = new Timeline(past, (entry, compare) => (compare ? inspector.compareWith(entry) : select(entry)))
 const views = {
   history: { element: h('.history', null, timeline.element, inspector.element) },
+  effects: new Effects(),
+  storage: new Storage(),
 }
 let selected
 let view = 'history'

@@ -142,7 +142,7 @@ export class Inspector {
       entry.tool,
       turn.session && t('session', shortSession(turn.session)),
       entry.time && dateAndTime(entry.time),
-      entry.id && entry.began && duration(entry.time - entry.began),
+      entry.time - entry.began >= 1 && duration(entry.time - entry.began),
       entry.path && printable(entry.path),
     ]
     show(this.#head,

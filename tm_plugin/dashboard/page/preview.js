@@ -15,12 +15,14 @@ function reasons(tone, title, items, hint) {
     h('ul', null, items.slice(0, MOST_LISTED).map(item), items.length > MOST_LISTED && h('li', null, t('and-more', items.length - MOST_LISTED))))
 }
 
-function warningsOf({ refusal, conflicts = [], notKept, left, notes = [] }) {
+function warningsOf({ refusal, conflicts = [], notKept, left, notes = [], effects, suspectedEffects }) {
   const ofPaths = refusal && conflicts.length > 0 && hasPhrase(`conflict.${refusal.code}`)
   return [
     ofPaths ? reasons('bad', t(`error.${refusal.code}`), conflicts, t(`conflict.${refusal.code}`)) : refusal && failure(refusal),
     reasons('warn', t('not-kept'), notKept),
     reasons('warn', t('left-alone'), left),
+    reasons('warn', t('effects.stay'), effects.map(({ operation, failureSemantics }) => ({ path: operation, reason: failureSemantics }))),
+    reasons('warn', t('effects.suspected'), suspectedEffects.map(({ summary }) => ({ path: summary }))),
     notes.map((note) => notice('warn', note)),
   ]
 }
@@ -36,7 +38,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
   const radios = MODES.map((value) => h('input', { type: 'radio', name: 'mode', value, onchange: () => load({ mode: value }) }))
   const option = (name) =>
     h('label.check', { title: t(`option.${name}.hint`) },
-      h('input', { type: 'checkbox', onchange: ({ target }) => load({ [name]: target.checked }) }), t(`option.${name}`))
+      h('input', { type: 'checkbox', name, onchange: ({ target }) => load({ [name]: target.checked }) }), t(`option.${name}`))
   const modeHint = h('p.muted.mode-hint')
   const dialog = openDialog(title, [
     h('p.lead', null, explanation),
@@ -56,8 +58,9 @@ export function confirmRestore({ title, explanation, label, command, fields, don
   function load(changed, problem) {
     Object.assign(options, changed)
     confirm.disabled = true
-    const use = (preview) => {
+    const use = ([preview, { capabilities }]) => {
       plan = preview.plan
+      dialog.querySelector('[name=preserve_hand_edits]').checked = options.preserve_hand_edits ?? capabilities.policies.preserveVerifiedHandEditsByDefault
       for (const radio of radios) radio.checked = radio.value === preview.mode
       show(modeHint, t(`mode.${preview.mode}.hint`))
       show(warnings, problem && failure(problem), warningsOf(preview))
@@ -71,7 +74,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
       show(warnings, failure(error))
       changes.set([], [], null)
     }
-    latest(run(command, { ...fields, ...options, preview: true }), use, fail)
+    latest(Promise.all([run(command, { ...fields, ...options, preview: true }), run('capabilities')]), use, fail)
   }
 
   async function carryOut() {

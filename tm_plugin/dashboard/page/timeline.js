@@ -111,7 +111,8 @@ export class Timeline {
     const facts = [
       entry.turn && t('turn', entry.turn),
       entry.turn && history.sessions.filter(({ workspace }) => workspace === entry.workspace).length > 1 && shortSession(entry.timeline),
-      entry.kind === 'live' ? printable(entry.path) : entry.changed ? t('files', entry.changed) : null,
+      entry.kind === 'live' && (entry.workspace === 'main' ? printable(entry.path) : t('forked-from', entry.base)),
+      entry.changed && t('files', entry.changed),
     ].filter(Boolean)
     return h('.row.entry', { class: [row.behind && 'behind', !entry.turn && entry.kind !== 'live' && !entry.label && 'minor'], 'data-key': entry.key },
       drawLanes(row, ROW_PX),
