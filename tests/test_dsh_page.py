@@ -1,13 +1,17 @@
 """The buttons and views in DSH's real web page, clicked in Chromium."""
 
-import os
-import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 from scripted.dsh import Dsh
 from scripted.model import prompt, write
-from support.browser import chromium, new_page, unpack_dsh
+from support.browser import chromium, new_page
+
+MEND_PAGE = [
+    {"id": "workspace-controller", "disabled": True},
+    {"insert": [{"id": "mend-page", "name": str(Path(__file__).with_name("support") / "mend-page.mjs")}]},
+]
 
 
 @pytest.fixture
@@ -17,10 +21,8 @@ def project(spaces):
 
 @pytest.fixture
 def dsh(project, tmp_path):
-    path = f"{unpack_dsh(tmp_path / 'unpacked')}{os.pathsep}{os.environ['PATH']}"
-    with Dsh(project.path, tmp_path / "dsh", env={"PATH": path}) as dsh:
+    with Dsh(project.path, tmp_path / "dsh", rows=MEND_PAGE) as dsh:
         yield dsh.start()
-    shutil.rmtree(tmp_path / "unpacked")  # 200 MB
 
 
 @pytest.fixture

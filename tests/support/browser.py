@@ -1,20 +1,12 @@
-"""Chromium, and DSH's web page, which its wheel holds but cannot start."""
+"""Chromium, driven by Playwright."""
 
-import json
-import mmap
 import shutil
-import struct
 from contextlib import contextmanager
-from pathlib import Path
 
-import playwright
-from deepseek_harness_runtime import bundled_runtime_path
 from playwright.sync_api import expect, sync_playwright
 
 _PATIENCE_MS = 30_000
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-# DSH needs Node 22.19 or later, and Playwright brings one.
-_NODE = Path(playwright.__file__).with_name("driver") / "node"
 
 
 @contextmanager
@@ -38,29 +30,3 @@ def new_page(browser, **options):
         page.on("request", lambda request: request.url.startswith(local) or problems.append(request.url))
         yield page
         assert problems == []
-
-
-def _embedded_files(executable):
-    def after(name):
-        return executable.rfind(name) + len(name)
-
-    manifest, archive = after(b"__pkg_manifest__") + 8, after(b"__pkg_archive__") + 8
-    (size,) = struct.unpack_from("<Q", executable, manifest - 8)
-    for path, (offset, length) in json.loads(executable[manifest : manifest + size])["offsets"].items():
-        yield path.removeprefix("/node/"), executable[archive + offset : archive + offset + length]
-
-
-def unpack_dsh(directory):
-    """Writes the wheel's DSH out as plain files. Returns a directory for the PATH, which holds its `dsh`."""
-    with bundled_runtime_path().open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-        for path, content in _embedded_files(image):
-            (directory / path).parent.mkdir(parents=True, exist_ok=True)
-            (directory / path).write_bytes(content)
-    # The wheel has this package only where the page's server cannot find it.
-    packages, picker = directory / "node_modules/@deepseek-ai", "dsh-host-directory-picker"
-    shutil.copytree(min(packages.glob(f"dsh/node_modules/*/*/node_modules/*/{picker}")), packages / picker)
-    program = directory / "bin/dsh"
-    program.parent.mkdir()
-    program.write_text(f'#!/bin/sh\nexec "{_NODE}" "{packages}/dsh/lib/bin.js" "$@"\n')
-    program.chmod(0o755)
-    return program.parent
