@@ -1,17 +1,10 @@
 """The buttons and views in DSH's real web page, clicked in Chromium."""
 
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 from scripted.dsh import Dsh
 from scripted.model import prompt, write
 from support.browser import chromium, new_page
-
-MEND_PAGE = [
-    {"id": "workspace-controller", "disabled": True},
-    {"insert": [{"id": "mend-page", "name": str(Path(__file__).with_name("support") / "mend-page.mjs")}]},
-]
 
 
 @pytest.fixture
@@ -21,7 +14,7 @@ def project(spaces):
 
 @pytest.fixture
 def dsh(project, tmp_path):
-    with Dsh(project.path, tmp_path / "dsh", rows=MEND_PAGE) as dsh:
+    with Dsh(project.path, tmp_path / "dsh") as dsh:
         yield dsh.start()
 
 

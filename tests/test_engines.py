@@ -85,3 +85,17 @@ def test_damage_is_an_error(engine, tmp_path, damage):
     assert not engine.is_whole(id)
     with pytest.raises(TmfsError, match=id.hex()):
         engine.read(id)
+
+
+def test_what_a_power_cut_left_unwritten_is_written_at_the_next_start(engine):
+    contents = [os.urandom(100) for _ in range(3)]
+    ids = [engine.put(content) for content in contents]
+    after = reopened(engine)
+    empty, gone, stale = Path(engine.directory, "objects").glob("??/*")
+    empty.write_bytes(b"")
+    gone.unlink()
+    stale.write_bytes(bytes(stale.stat().st_size))
+    with open(f"{engine.directory}/intake", "ab") as log:
+        log.write(b"a torn record")
+    after.prepare()
+    assert list(map(after.read, ids)) == contents

@@ -1,6 +1,7 @@
 """Restores that are killed, interfered with, or given a damaged store."""
 
 import itertools
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -100,6 +101,7 @@ def test_unreadable_never_means_absent(either_engine, damage):
     space.agent("echo agent > app.py; echo agent > notes.txt")
     for path in broken:
         damage(path)
+    os.truncate(f"{space.state.store}/intake", 0)
     for restart in (False, True):
         if restart:
             kill(space.pid("orchestrator"))
@@ -118,6 +120,7 @@ def test_a_damaged_newest_checkpoint_does_not_stop_new_work(either_engine):
     kill(space.pid("orchestrator"))
     for path in objects(space) - older:
         path.write_bytes(b"")
+    os.truncate(f"{space.state.store}/intake", 20)
     before = space.exact()
     space.agent("rm -r src")
     space.do("undo")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from support import space as support
@@ -198,3 +199,14 @@ def test_read_only_and_unreadable_files_without_roots_powers(spaces, monkeypatch
     assert trees.exact(space.path, (".git", "closed")) == before
     space.do("rewind", "c1", "--force")
     assert (space / "closed").stat().st_size == 7
+
+
+def test_a_large_repositorys_packs_are_shared_and_outlive_it(spaces):
+    space = spaces({f"directory-{n % 30}/file-number-{n}": str(n) for n in range(2500)}, mount=None)
+    trees.git(space.path, "gc", "-q")
+    before = space.texts()
+    space.do("mount")
+    assert len(list(Path(space.state.store).glob("objects/??/*"))) < 10
+    space.agent("for pack in .git/objects/pack/*; do (: > $pack) || :; done; rm -rf .git directory-1*")
+    space.do("undo")
+    assert space.texts() == before

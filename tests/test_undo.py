@@ -267,3 +267,12 @@ def test_a_plan_expires(space):
     script = "import sqlite3, sys; sqlite3.connect(sys.argv[1], isolation_level=None).execute('UPDATE plans SET expires = expires - 901')"
     subprocess.run(["python3", "-c", script, space.state.ledger], check=True)
     assert "expired" in str(space.refused("RESTORE_PLAN_INVALID", "rewind", "c1", "--plan", plan))
+
+
+def test_a_hand_edit_that_a_restore_has_removed_is_no_longer_drift(space):
+    space.agent("echo agent > two")
+    between = space.checkpoint()
+    space.human("echo mine >> two")
+    space.do("rewind", "c1", "--force")
+    space.do("rewind", between)
+    assert space.texts()["two"] == "agent\n"

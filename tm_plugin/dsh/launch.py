@@ -52,7 +52,7 @@ def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
             rows[0]["insert"][0]["id"] += "-run"
             rows.insert(0, {"id": patch.ROW_ID, "disabled": True})
         with open(patch_file, "w") as file:
-            json.dump(rows, file)
+            json.dump(rows + patch.page_mending_rows(), file)
         child = Child([dsh, *with_patch(words, patch_file)], place["cwd"], variables)
         if child.process and _NO_BOOT.isdisjoint(words):
             _require_plugin(child.process, loaded)

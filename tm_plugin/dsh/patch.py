@@ -19,3 +19,11 @@ def rows(settings: dict[str, Any]) -> list[dict[str, Any]]:
         # DSH only warns about a plugin that fails. This way it cannot run a turn without this one.
         {"id": AGENT_LOOP, "inject": [SERVICE]},
     ]
+
+
+def page_mending_rows() -> list[dict[str, Any]]:
+    """The web page of DSH's wheel does not start without these."""
+    return [
+        {"id": "workspace-controller", "disabled": True},
+        {"insert": [{"id": "tmfs-mend-page", "name": os.path.join(os.path.dirname(ENTRY), "mend-page.mjs")}]},
+    ]

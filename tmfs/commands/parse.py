@@ -1,6 +1,7 @@
 """Words into a command and its arguments, the same for a terminal and for `/tm-*`."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -115,6 +116,11 @@ def parse_arguments(
     return _Parser(prog).take(command.parameters + more).read(words)
 
 
+def is_text(value: object) -> bool:
+    """Something that a command line could have held."""
+    return isinstance(value, str) and not re.search("[\\0\ud800-\udc7f\udd00-\udfff]", value)
+
+
 def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
     """Hold arguments that came as JSON to what parsing would have given."""
 
@@ -125,8 +131,8 @@ def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
             return type(value) is int and parameter.least <= value <= _LARGEST_COUNT
         if parameter.repeat in ("*", "+"):
             enough = isinstance(value, list) and len(value) >= (parameter.repeat == "+")
-            return enough and isinstance(value, list) and all(isinstance(item, str) for item in value)
-        return isinstance(value, str)
+            return enough and isinstance(value, list) and all(map(is_text, value))
+        return is_text(value)
 
     required = {
         p.name for p in command.parameters if not p.syntax.startswith("-") and p.repeat in (None, "+")

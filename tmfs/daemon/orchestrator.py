@@ -124,6 +124,8 @@ class Orchestrator:
             await self._done.wait()
             self._stop_listening()
             nursery.cancel_scope.cancel()  # work that is under way in a thread is finished first
+        with suppress(OSError):
+            self.project.engine.settle()
         log.info("stopped")
 
     async def _serve_peer(self, stream: trio.SocketStream) -> None:
@@ -182,7 +184,7 @@ class Orchestrator:
     async def _tidy(self) -> None:
         """Retention runs a moment after a request, if it is due and no turn is running."""
 
-        def tidy() -> None:
+        def tidy() -> bool:
             with suppress(TmfsError), reporting(self._state, "retention"):
                 self.project.check_settings()
                 idle = not any(
@@ -190,8 +192,11 @@ class Orchestrator:
                 )
                 if idle and retention.is_due(self.project):
                     retention.tidy(self.project)
+                    return True
+            return False
 
         while True:
             await self.next_activity().wait()
             await trio.sleep(_SWEEP_DELAY_SECONDS)
-            await trio.to_thread.run_sync(tidy)
+            if await trio.to_thread.run_sync(tidy):
+                self._note_activity()

@@ -1,6 +1,7 @@
 """Recording writes, and keeping the bytes that they are about to destroy."""
 
 import enum
+import errno
 import logging
 import os
 import stat
@@ -11,7 +12,7 @@ from typing import Any
 from tmfs.errors import TmfsError
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Slow
-from tmfs.fs.nodes import Authorship, Node
+from tmfs.fs.nodes import Authorship, Node, failure
 from tmfs.ledger.events import PRESERVED, UNOBSERVED, Before, Was, Write, Writer, before_of
 from tmfs.ledger.spool import SpoolWriter
 from tmfs.paths import in_git_directory, is_staging
@@ -84,6 +85,8 @@ class Recorder:
         if harm is Harm.NONE or not status.st_size:
             return Before(Was.PREFIX, mode, size=status.st_size)
         if in_git_directory(path):
+            if harm is Harm.OVERWRITE and status.st_nlink > 1 and path.startswith(b".git/objects/pack/"):
+                raise failure(errno.EACCES)  # the store shares it; its mode says as much to all but root
             # Git replaces its files all day long. Only a deletion by some other program is a loss.
             by_git = path.startswith(b".git/") and os.path.basename(writer.command.split(" ")[0])[:3] == "git"
             if harm is not Harm.REMOVE or by_git or (node.authorship and node.authorship.owner is writer):

@@ -165,6 +165,7 @@ CREATE TABLE restores (
     workspace TEXT NOT NULL,
     command TEXT NOT NULL,
     timeline TEXT,
+    target INTEGER NOT NULL,        -- checkpoints
     rescue INTEGER NOT NULL,
     reverses INTEGER,               -- the restore that a redo takes back
     moved INTEGER NOT NULL,         -- whether it moved the timeline's position

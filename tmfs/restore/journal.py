@@ -119,6 +119,7 @@ def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], not
             workspace=workspace.name,
             command=aim.command,
             timeline=aim.timeline,
+            target=aim.target.id,
             rescue=rescue.id,
             reverses=aim.reverses,
             moved=aim.position is not None,

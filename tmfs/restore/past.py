@@ -69,6 +69,12 @@ class Past:
             self._before[row.id] = self._resolve(row)
         return self._before[row.id]
 
+    def is_of_target(self, row: WriteRow, version: Version) -> bool:
+        """Whether the restore that wrote `row` put back its checkpoint's version, with nothing merged in."""
+        sql = "SELECT tree FROM restores JOIN checkpoints ON target = checkpoints.id WHERE restores.id = ?"
+        tree = self._workspace.database.value(sql, row.restore)
+        return tree is not None and version == version_of(trees.lookup(self._engine, tree, row.path))
+
     def _resolve(self, row: WriteRow) -> Version:
         """Follow rows that destroyed nothing to the one that says where the content is."""
         first, size, mode = row, None, None

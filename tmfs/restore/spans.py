@@ -51,6 +51,11 @@ def surviving_spans(
         if span.rows[0].restore is not None and span.after in made_by and not isinstance(span.after, Unknown):
             last_index = made_by[span.after]
         else:
+            if index and span.rows[0].restore is not None and past.is_of_target(span.rows[0], span.after):
+                previous[-1], spans[index] = (
+                    None,
+                    span._replace(before=start),
+                )  # it went back past all of these
             last_index = made_by[span.after] = index
     chain = []
     while last_index is not None:

@@ -1,25 +1,27 @@
 """What the engines share: immutable objects, one file each, named by their hash.
 
-An object is written to a scratch name, synced, and only then renamed into place, so one that has
-its name is whole. There is one writer at a time; readers may be in any thread or process.
+An object is written to a scratch name, made durable, and only then renamed into place, so one that
+has its name is whole. There is one writer at a time; readers may be in any thread or process.
 """
 
 import abc
-import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 from tmfs.errors import TmfsError
 from tmfs.store.entry import Listing
+from tmfs.store.intake import Intake
 from tmfs.system import files
 
 BLOB = b"blob"
 TREE = b"tree"
 
-_CACHED_LISTINGS = 2048
+_CACHED_ENTRIES = 40_000
+_LARGEST_SMALL = 256 << 10
 
 
 class Hash(Protocol):
@@ -57,10 +59,15 @@ class Engine(abc.ABC):
         self._objects = f"{directory}/objects"
         self._incoming = f"{directory}/incoming"
         self._unsynced: dict[bytes, str] = {}
+        self._small: dict[bytes, bytes] = {}
+        self._intake = Intake(f"{directory}/intake")
         self._serial = itertools.count()
         self._trusting = True
         self.bytes_written = 0
-        self.listing = functools.lru_cache(_CACHED_LISTINGS)(self._read_listing)
+        # Two generations of a cache: when the newer is full, the older goes.
+        self._listings: dict[bytes, Listing] = {}
+        self._older_listings: dict[bytes, Listing] = {}
+        self._cached_entries = 0
 
     def prepare(self) -> None:
         """Become the writer: create the store if need be, and drop what a crash left half written."""
@@ -68,10 +75,35 @@ class Engine(abc.ABC):
         os.makedirs(self._incoming, exist_ok=True)
         for name in os.listdir(self._incoming):
             os.unlink(f"{self._incoming}/{name}")
+        for id, encoded in self._intake.replay():
+            path = self._path(id)
+            self._intake.unsynced |= {path, os.path.dirname(path), self._objects}
+            if not os.path.exists(path) or Path(path).read_bytes() != encoded:
+                self._place(id, self._write([encoded]))
 
-    @abc.abstractmethod
+    def listing(self, id: bytes) -> Listing:
+        """One directory. It is shared, so do not change it."""
+        if (listing := self._listings.get(id)) is None:
+            listing = self._older_listings.get(id) or self._read_listing(id)
+            self._remember(id, listing)
+        return listing
+
     def put_listing(self, listing: Listing) -> bytes:
         """Store one directory. Equal listings get equal ids."""
+        self._remember(id := self._write_listing(listing), listing)
+        return id
+
+    def forget_listings(self) -> None:
+        self._listings, self._older_listings, self._cached_entries = {}, {}, 0
+
+    def _remember(self, id: bytes, listing: Listing) -> None:
+        if self._cached_entries > _CACHED_ENTRIES:
+            self._listings, self._older_listings, self._cached_entries = {}, self._listings, 0
+        self._listings[id] = listing
+        self._cached_entries += len(listing) + 1
+
+    @abc.abstractmethod
+    def _write_listing(self, listing: Listing) -> bytes: ...
 
     @abc.abstractmethod
     def size(self, id: bytes) -> int: ...
@@ -106,8 +138,11 @@ class Engine(abc.ABC):
 
     def put(self, content: bytes, type: bytes = BLOB) -> bytes:
         id = self.hash(len(content), [content], type)
-        if not self._has(id):
-            self._unsynced[id] = self._write(self._encode(type, len(content), [content]))
+        if not self._has(id) and not (self._trusting and self._has_packed(id)):
+            encoded = b"".join(self._encode(type, len(content), [content]))
+            self._unsynced[id] = self._write([encoded])
+            if len(self._small) < files.MOST_SINGLE_SYNCS and len(encoded) <= _LARGEST_SMALL:
+                self._small[id] = encoded
         return id
 
     def put_stream(self, size: int, chunks: Iterable[bytes]) -> bytes:
@@ -133,18 +168,39 @@ class Engine(abc.ABC):
     def flush(self) -> None:
         """Make everything that was put durable."""
         self._trusting = True
-        files.sync(list(self._unsynced.values()))
-        directories = set()
+        if not self._unsynced:
+            return
+        few = len(self._small) == len(self._unsynced) and not self._intake.is_full
+        if few:
+            self._intake.append(self._small)
+        else:
+            files.sync(list(self._unsynced.values()))
+        placed = set()
         for id, written in list(self._unsynced.items()):
-            path = self._path(id)
-            directory = os.path.dirname(path)
-            if directory not in directories and not os.path.isdir(directory):
-                os.mkdir(directory)
-                directories.add(self._objects)
-            directories.add(directory)
-            os.replace(written, path)
+            placed |= self._place(id, written)
             del self._unsynced[id]
-        files.sync(directories)
+            self._small.pop(id, None)
+        if few:
+            self._intake.unsynced |= placed
+        else:
+            files.sync({self._objects, *map(os.path.dirname, placed)} - {self.directory})
+        if self._intake.is_full:
+            self._intake.settle()
+
+    def settle(self) -> None:
+        """Leave every object durable in its own file."""
+        self.flush()
+        self._intake.settle()
+
+    def _place(self, id: bytes, written: str) -> set[str]:
+        """Returns the paths that changed."""
+        directory = os.path.dirname(path := self._path(id))
+        try:
+            os.replace(written, path)
+        except FileNotFoundError:
+            os.makedirs(directory, exist_ok=True)
+            os.replace(written, path)
+        return {path, directory, self._objects}
 
     def chunks(self, id: bytes) -> Iterator[bytes]:
         """A file's content. Damage is raised by the end of the stream at the latest."""
@@ -171,7 +227,7 @@ class Engine(abc.ABC):
 
     def collect(self, roots: Roots, *, repack: bool = False) -> None:
         """Delete every object that `roots` do not lead to."""
-        self.flush()
+        self.settle()
         self._sweep(self._mark(roots))
 
     def _mark(self, roots: Roots) -> set[bytes]:
@@ -199,7 +255,7 @@ class Engine(abc.ABC):
             for name in os.listdir(f"{self._objects}/{prefix}") if len(prefix) == 2 else ():
                 if prefix + name not in wanted:
                     os.unlink(f"{self._objects}/{prefix}/{name}")
-        self.listing.cache_clear()
+        self.forget_listings()
 
     def _stored_chunks(self, id: bytes) -> Iterator[bytes]:
         with self._open(id) as file:
@@ -220,6 +276,9 @@ class Engine(abc.ABC):
             return True
         status = files.lstat_or_none(self._path(id)) if self._trusting else None
         return bool(status and status.st_size)
+
+    def _has_packed(self, id: bytes) -> bool:
+        return False
 
     def _write(self, chunks: Iterable[bytes]) -> str:
         path = f"{self._incoming}/{next(self._serial)}"

@@ -12,7 +12,6 @@ import hashlib
 import logging
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,8 @@ from typing import BinaryIO
 
 import msgspec
 import pygit2
+from isal import isal_zlib as zlib
+from isal.igzip_lib import IsalError
 
 from tmfs.errors import TmfsError
 from tmfs.store.engine import TREE, Engine, Hash, Roots, damaged
@@ -43,6 +44,11 @@ _IMPLIED = {
 _EXCEPTIONS = b"exceptions"
 _exceptions_decoder = msgspec.msgpack.Decoder(list[tuple[bytes, Kind, int]])
 
+# libgit2 would otherwise map and cache packs by the gigabyte.
+pygit2.option(pygit2.enums.Option.SET_MWINDOW_SIZE, 4 << 20)
+pygit2.option(pygit2.enums.Option.SET_MWINDOW_MAPPED_LIMIT, 32 << 20)
+pygit2.option(pygit2.enums.Option.SET_CACHE_MAX_SIZE, 16 << 20)
+
 _Row = tuple[bytes, bytes, bytes]  # Git mode, name, id
 
 
@@ -62,7 +68,7 @@ class GitEngine(Engine):
     def _packs(self) -> pygit2.Odb:
         return pygit2.Odb(self._objects)
 
-    def put_listing(self, listing: Listing) -> bytes:
+    def _write_listing(self, listing: Listing) -> bytes:
         rows: list[_Row] = []
         attributes: list[_Row] = []
         exceptions: list[tuple[bytes, Kind, int]] = []
@@ -135,7 +141,7 @@ class GitEngine(Engine):
     def collect(self, roots: Roots, *, repack: bool = False) -> None:
         """Refs go before objects, so that plain `git` never finds one that leads nowhere."""
         held = self.put_listing({id.hex().encode(): Entry(Kind.FILE, 0o644, id) for id in roots.files})
-        self.flush()
+        self.settle()
         live = self._mark(roots._replace(trees={*roots.trees, held})) | set(roots.commits.values())
         self.publish("displaced/all", held, None)
         for reference in self._repository.references.objects:
@@ -165,8 +171,7 @@ class GitEngine(Engine):
         self.flush()
         for path in sorted(Path(self._objects, "pack").iterdir()):  # each index before its pack
             path.unlink()
-        self.__dict__.pop("_packs", None)
-        self.__dict__.pop("_repository", None)
+        self._reopen()
 
     def _parts(self, listing: bytes) -> Iterable[bytes]:
         yield listing[:ID_BYTES]
@@ -193,6 +198,33 @@ class GitEngine(Engine):
             return iter([self._packs.read(id.hex())[1]])
         except (pygit2.GitError, OSError, ValueError) as error:
             raise damaged(id, f"cannot be read from its pack ({error})") from None
+
+    def _has_packed(self, id: bytes) -> bool:
+        return self._any_packs and self._packs.exists(id.hex())
+
+    @functools.cached_property
+    def _any_packs(self) -> bool:
+        return any(Path(self._objects, "pack").glob("*.idx"))
+
+    def borrow_packs(self, packs: int, most_bytes: int) -> None:
+        """Hard-link a repository's packs, given their directory, so that what they hold need not be compressed."""
+        names = [name for name in os.listdir(packs) if name.startswith("pack-") and name.endswith(".pack")]
+        sizes = {name: os.stat(name, dir_fd=packs).st_size for name in names}
+        for name in names if sum(sizes.values()) <= most_bytes else ():
+            with files.opened(name, files.READ, packs) as pack:
+                digest = hashlib.sha1()
+                for chunk in files.read_chunks(pack, sizes[name] - ID_BYTES):
+                    digest.update(chunk)
+                if digest.digest() != os.pread(pack, ID_BYTES, max(0, sizes[name] - ID_BYTES)):
+                    continue
+            for part in (name, name.removesuffix("pack") + "idx"):
+                os.link(part, linked := f"{self._objects}/pack/{part}", src_dir_fd=packs)
+                files.sync([linked, os.path.dirname(linked)])
+        self._reopen()
+
+    def _reopen(self) -> None:
+        for name in ("_packs", "_any_packs", "_repository"):
+            self.__dict__.pop(name, None)
 
     def _is_packed(self, id: bytes) -> bool:
         return (
@@ -224,7 +256,7 @@ def _inflate(id: bytes, file: BinaryIO, step: int) -> Iterator[bytes]:
         compressed = stream.unconsumed_tail or file.read(min(step, 1 << 17))
         try:
             chunk = stream.decompress(compressed, step)
-        except zlib.error:
+        except IsalError:
             raise damaged(id, "is corrupt") from None
         if chunk:
             yield chunk

@@ -24,7 +24,7 @@ class ManifestEngine(Engine):
         super().__init__(directory)
         self._compressor = zstandard.ZstdCompressor()
 
-    def put_listing(self, listing: Listing) -> bytes:
+    def _write_listing(self, listing: Listing) -> bytes:
         return self.put(msgspec.msgpack.encode(sorted(listing.items())), TREE)
 
     def _read_listing(self, id: bytes) -> Listing:

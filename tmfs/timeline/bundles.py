@@ -64,7 +64,7 @@ def write(workspace: Workspace, checkpoints: list[Checkpoint], path: str) -> Non
         record = git.put(msgspec.msgpack.encode(_Timeline(1, list(written.values()), turns, calls)))
         holder = git.put_listing({_RECORD: Entry(Kind.FILE, 0o644, record)})
         commit = git.commit(holder, None, "The timeline", 0)
-        git.flush()
+        git.settle()
         git.publish("timeline", holder, commit)
         for checkpoint in written.values():
             git.publish(f"checkpoints/{checkpoint.name}", checkpoint.tree, checkpoint.git_commit)

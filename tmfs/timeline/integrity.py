@@ -23,7 +23,7 @@ class Inspection:
         self.problems = [
             f"ledger: {row}" for row in project.database.all(str, "PRAGMA integrity_check") if row != "ok"
         ]
-        project.engine.listing.cache_clear()
+        project.engine.forget_listings()
         checkpoints = Checkpoints(project.database, MAIN).all()
         self.checkpoints = len(checkpoints)
         self.damaged_checkpoints = [c.name for c in checkpoints if not self._check_tree(c.tree, b"")]

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 import threading
+from contextlib import suppress
 
 import msgspec
 
@@ -11,11 +12,15 @@ from tmfs.errors import TmfsError
 from tmfs.fs.launch import Launch
 from tmfs.ledger.workspaces import WorkspaceRecord
 from tmfs.state import MAIN, state_of
+from tmfs.store.git import GitEngine
 from tmfs.system import background, files, mounts, processes
 from tmfs.timeline.project import Project
 from tmfs.timeline.trackers import MountTracker, Tracker, WatchTracker
 from tmfs.timeline.workspace import Workspace
 
+# An index has about 100 bytes for each file.
+_SMALLEST_INDEX_TO_BORROW = 200_000
+_PACK_BYTES_PER_INDEX_BYTE = 700
 _WITHOUT_FUSE = "Or run `tmfs mount --no-mount` to track this directory without FUSE."
 
 
@@ -75,6 +80,8 @@ def start(workspace: Workspace, *, mounted: bool, at: str | None = None) -> None
     with workspace.project.lock:
         with workspace.synced():  # notices a dead server, and takes in what it left
             row = workspace.record.read()
+        if row.tree is None:
+            _borrow_packs(workspace)
         if mounted and workspace.tracker.mount:
             if at is not None and at != workspace.path:
                 raise _already_mounted(workspace)
@@ -94,6 +101,15 @@ def start(workspace: Workspace, *, mounted: bool, at: str | None = None) -> None
         mount_at = None if where == workspace.real_path else os.fsencode(where)
         workspace.record.update(mode="mount" if mounted else "no-mount", mount_at=mount_at)
         workspace.checkpoint_if_changed("mount")
+
+
+def _borrow_packs(workspace: Workspace) -> None:
+    """Worth it for a large tree, unless its history is larger by far. It is only ever a saving."""
+    with suppress(OSError):
+        index = os.stat(".git/index", dir_fd=workspace.root).st_size
+        if isinstance(workspace.engine, GitEngine) and index > _SMALLEST_INDEX_TO_BORROW:
+            with files.opened(".git/objects/pack", files.DIRECTORY, workspace.root) as packs:
+                workspace.engine.borrow_packs(packs, index * _PACK_BYTES_PER_INDEX_BYTE)
 
 
 def ensure(workspace: Workspace) -> None:

@@ -1,0 +1,28 @@
+import os
+import sys
+from pathlib import Path
+
+from bench import checkpoints, file_work, scale
+from bench.harness import Bench
+
+GROUPS = {
+    "checkpoint": checkpoints.checkpoints_and_restores,
+    "first": checkpoints.first_checkpoint,
+    "fork": checkpoints.forks,
+    "files": file_work.everyday,
+    "builds": file_work.builds,
+    "turn": scale.dsh_turn,
+    "memory": scale.memory_and_idle,
+    "extras": file_work.extras,
+    "scale": scale.growth,
+}
+
+directory, *chosen = sys.argv[1:]
+if unknown := set(chosen) - GROUPS.keys():
+    sys.exit(f"No group is called {', '.join(unknown)}. There are: {', '.join(GROUPS)}")
+print(f"{os.cpu_count()} cores, Linux {os.uname().release}, Python {sys.version.split()[0]}; medians")
+bench = Bench(Path(directory).resolve())
+for name in chosen or GROUPS:
+    print(f"\n== {name}", flush=True)
+    with bench.cleanup:
+        GROUPS[name](bench)
