@@ -20,7 +20,6 @@ from typing import BinaryIO
 import msgspec
 import pygit2
 from isal import isal_zlib as zlib
-from isal.igzip_lib import IsalError
 
 from tmfs.errors import TmfsError
 from tmfs.store.engine import TREE, Engine, Hash, Roots, damaged
@@ -256,7 +255,7 @@ def _inflate(id: bytes, file: BinaryIO, step: int) -> Iterator[bytes]:
         compressed = stream.unconsumed_tail or file.read(min(step, 1 << 17))
         try:
             chunk = stream.decompress(compressed, step)
-        except IsalError:
+        except zlib.error:  # type: ignore[misc]
             raise damaged(id, "is corrupt") from None
         if chunk:
             yield chunk
