@@ -25,5 +25,9 @@ def page_mending_rows() -> list[dict[str, Any]]:
     """The web page of DSH's wheel does not start without these."""
     return [
         {"id": "workspace-controller", "disabled": True},
-        {"insert": [{"id": "tmfs-mend-page", "name": os.path.join(os.path.dirname(ENTRY), "mend-page.mjs")}]},
+        {
+            "insert": [
+                {"id": "tmfs-mend-page", "name": os.path.join(os.path.dirname(ENTRY), "mend-page/index.js")}
+            ]
+        },
     ]
