@@ -59,6 +59,20 @@ def space(spaces):
     return spaces()
 
 
+@pytest.fixture
+def starting_tree():
+    return PROJECT
+
+
+@pytest.fixture(params=["in-place", "fork"])
+def view(request, spaces, starting_tree):
+    """Each kind of view that can be written."""
+    space = spaces(starting_tree)
+    before = space.exact()
+    yield space.fork() if request.param == "fork" else space
+    assert request.param != "fork" or space.exact() == before
+
+
 @pytest.fixture(params=["git", "manifest"])
 def either_engine(request, spaces):
     return spaces(git=request.param == "git")

@@ -132,7 +132,8 @@ def test_tampering_is_found(key, spaces):
     for path in ledger.parent.glob("ledger.sealed-*"):
         path.rename(path.with_name("aside" + path.name))
     flip(ledger, 200)
-    space.refused("STORE_DAMAGED", "list")
+    space.expected_log.append("the ledger is damaged")
+    space.refused("LEDGER_DAMAGED", "list")
     ledger.write_bytes(whole)
     for path in ledger.parent.glob("aside*"):
         path.rename(path.with_name(path.name.removeprefix("aside")))

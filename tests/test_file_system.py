@@ -17,12 +17,9 @@ from tmfs.system import syscalls
 START = {"old.txt": "old content\n", "dir/inner.txt": "inner\n", "dir/sub/leaf": "leaf\n", "other": "other\n"}
 
 
-@pytest.fixture(params=["in-place", "fork"])
-def view(request, spaces):
-    space = spaces(START)
-    before = space.exact()
-    yield space.fork() if request.param == "fork" else space
-    assert request.param != "fork" or space.exact() == before
+@pytest.fixture
+def starting_tree():
+    return START
 
 
 @pytest.fixture

@@ -20,7 +20,12 @@ def resolve_directory(given: str | None) -> str:
         try:
             directory = os.path.join(os.getcwd(), directory)
         except OSError:  # the shell is inside a mount that has gone, or a directory that was deleted
-            directory = os.path.join(os.environ.get("PWD", "/nonexistent"), directory)
+            # Only a shell keeps PWD true, so it may find a workspace but never start one.
+            if locate(last := os.environ.get("PWD", "/")) is None:
+                raise TmfsError(
+                    "BAD_REQUEST", "The working directory is gone.", "Enter it again, or use -C DIR."
+                ) from None
+            directory = os.path.join(last, directory)
     for mount in mounts.tmfs_mounts():
         if (os.path.normpath(directory) + "/").startswith(mount.path + "/") and mount.is_dead():
             mounts.detach(mount.path)

@@ -78,6 +78,10 @@ class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
         )
 
 
+def native_paths(settings: Settings) -> list[bytes]:
+    return [os.fsencode(os.path.normpath(path).strip("/")) for path in settings.native_paths]
+
+
 class PreservedPaths:
     """Regenerable paths, which are neither captured nor kept unless Git tracks them.
 

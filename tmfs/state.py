@@ -24,6 +24,7 @@ class State:
         self.project = os.path.basename(directory)
         self.ledger = f"{directory}/ledger.sqlite"
         self.sealed_ledger = f"{directory}/ledger.sealed"
+        self.catalog = f"{directory}/catalog"
         self.store = f"{directory}/store"
         self.sealed_store = f"{directory}/sealed"
         self.keyring = f"{directory}/keyring.json"

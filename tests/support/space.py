@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -19,20 +19,32 @@ from tmfs.errors import TmfsError
 from tmfs.state import locate
 from tmfs.system import mounts, processes
 
-TMFS = [sys.executable, "-m", "tmfs"]
+TMFS = [sys.executable, "-P", "-m", "tmfs"]
 
 
 def cli(*words, cwd, **options):
     options = {"capture_output": True, "text": True, "timeout": 120, "errors": "surrogateescape"} | options
     done = subprocess.run([*TMFS, *map(str, words)], cwd=cwd, **options)
-    assert "Traceback" not in (done.stderr or "")
+    assert "Traceback" not in str(done.stderr)
     return done
 
 
+def await_exit(pids):
+    running = list(map(processes.identify, pids))
+    until(lambda: not any(map(processes.is_running, running)), 20)
+
+
 def kill(pid):
-    process = processes.identify(pid)
     os.kill(pid, signal.SIGKILL)
-    until(lambda: not processes.is_running(process))
+    await_exit([pid])
+
+
+def open_files(pid):
+    found = []
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            found.append(os.readlink(descriptor))
+    return found
 
 
 class Space:
@@ -131,7 +143,22 @@ class Space:
         return locate(client.resolve_directory(str(self.path))).state
 
     def pid(self, role):
-        return self.do("status")["processes"][role]
+        return self.do("status")["processes"].get(role)
+
+    def _check_descriptors(self):
+        """With nobody at work, no process holds a file of the workspace, the store or the quarantine."""
+        status = self.do("status")
+        pids = {*status["pids"], *(Space(path).pid("fileServer") for path in status["forks"].values())} - {
+            None
+        }
+        leak = re.compile(f"{re.escape(str(self.path))}/|memfd:|/(upper|incoming|quarantine|scratch)/")
+
+        def leaked():
+            return [path for pid in pids for path in open_files(pid) if leak.search(path)]
+
+        with suppress(TimeoutError):  # the kernel tells of a close a moment after it
+            until(lambda: not leaked(), 5)
+        assert leaked() == []
 
     def close(self):
         """Every stateful test ends with fsck, a clean log, and nothing left running or mounted."""
@@ -141,9 +168,9 @@ class Space:
         try:
             if not self.damaged:
                 self.do("fsck")
+                self._check_descriptors()
         finally:
-            stopping = list(map(processes.identify, self.do("stop")["stopping"]))
-            until(lambda: not any(map(processes.is_running, stopping)), 20)
+            await_exit(self.do("stop")["stopping"])
         assert not [mount for mount in mounts.tmfs_mounts() if mount.project == state.project]
         expected = "|".join([" INFO ", *self.expected_log])
         assert [

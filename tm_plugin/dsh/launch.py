@@ -40,8 +40,8 @@ def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
     words = words or ["web"]
     dsh, variables = find_dsh(), {"DSH_HOME": programs.dsh_home()}
     if words[0] == "plugin" or not _NO_PATCH.isdisjoint(words):
-        return Answer({}, status=Child([dsh, *words], os.getcwd(), variables).wait())
-    place = terminal.command("attach").data
+        return Answer({}, status=Child([dsh, *words], {"cwd": os.getcwd()}, variables).wait())
+    place = terminal.command("attach", native=True).data
     with tempfile.TemporaryDirectory(prefix="tmfs-dsh-") as directory:
         loaded, patch_file = f"{directory}/loaded", f"{directory}/patch.json"
         # Not in the row's `config`, which a patch of the user's replaces whole.
@@ -53,7 +53,7 @@ def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
             rows.insert(0, {"id": patch.ROW_ID, "disabled": True})
         with open(patch_file, "w") as file:
             json.dump(rows + patch.page_mending_rows(), file)
-        child = Child([dsh, *with_patch(words, patch_file)], place["cwd"], variables)
+        child = Child([dsh, *with_patch(words, patch_file)], place, variables)
         if child.process and _NO_BOOT.isdisjoint(words):
             _require_plugin(child.process, loaded)
         status = child.wait()

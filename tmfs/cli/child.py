@@ -5,11 +5,11 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from tmfs.cli.terminal import withheld
 from tmfs.paths import printable
-from tmfs.system import files
+from tmfs.system import files, namespaces
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -18,17 +18,20 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 class Child:
     def __init__(
-        self, words: list[str], cwd: str, variables: dict[str, str], stdout: TextIO | None = None
+        self, words: list[str], place: dict[str, Any], variables: dict[str, str], stdout: TextIO | None = None
     ) -> None:
+        """`place` is what `attach` answered."""
         self.process: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         for number in _FORWARDED:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, frame: self._forward(number))
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
-        environment |= variables | {"PWD": cwd}
+        environment |= variables | {"PWD": place["cwd"]}
         try:
-            self.process = subprocess.Popen(words, cwd=cwd, env=environment, stdout=stdout, close_fds=False)
+            self.process = _start(
+                words, place, cwd=place["cwd"], env=environment, stdout=stdout, close_fds=False
+            )
         except OSError as error:
             print(f"tmfs: cannot run {printable(words[0])}: {error.strerror}", file=sys.stderr)
             self._failure = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
@@ -44,6 +47,20 @@ class Child:
 
     def wait(self) -> int:
         return self.process.wait() if self.process else self._failure
+
+
+def _start(words: list[str], place: dict[str, Any], **options: Any) -> "subprocess.Popen[bytes]":
+    for note in place.get("notes", ()):
+        print(f"tmfs: {printable(note)}", file=sys.stderr)
+    if native := place.get("native"):
+        try:
+            return subprocess.Popen(words, preexec_fn=lambda: namespaces.bind_privately(**native), **options)
+        except subprocess.SubprocessError:
+            print(
+                "tmfs: this system allows no user namespace, so nativePaths go through the mount.",
+                file=sys.stderr,
+            )
+    return subprocess.Popen(words, **options)
 
 
 def _in_foreground() -> bool:

@@ -13,11 +13,11 @@ from tmfs.errors import TmfsError
 def run(terminal: Terminal, words: list[str]) -> Answer:
     if not words:
         raise TmfsError("BAD_REQUEST", "There is no command to run.", "For example: tmfs run -- make format")
-    cwd = terminal.command("attach").data["cwd"]
+    place = terminal.command("attach", native=True).data
     _, location = terminal.locate()
     with running_turn(location, "run", terminal.request.session, shlex.join(words)) as turn:
         # Standard output is to be one JSON object, so the command's own goes to standard error.
-        status = Child(words, cwd, turn.variables, sys.stderr if terminal.request.json else None).wait()
+        status = Child(words, place, turn.variables, sys.stderr if terminal.request.json else None).wait()
         os.chdir("/")
         if status > 0:
             turn.fail(f"exit status {status}")

@@ -43,3 +43,12 @@ def doctor(terminal: Terminal, error: TmfsError) -> Answer:
     from tmfs.commands import doctor as diagnosis  # it loads as much as an orchestrator does
 
     return _answer(terminal, diagnosis.without_orchestrator(_state(terminal), error))
+
+
+def fsck(terminal: Terminal, error: TmfsError) -> Answer:
+    from tmfs.commands import checking
+    from tmfs.timeline import salvage
+
+    if error.code != salvage.CODE or not terminal.request.arguments.get("repair"):
+        raise error
+    return _answer(terminal, checking.start_new_ledger(terminal.locate()[1].state))

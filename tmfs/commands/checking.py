@@ -3,7 +3,8 @@
 from tmfs.commands.context import Context
 from tmfs.commands.text import Reply, plural
 from tmfs.errors import TmfsError
-from tmfs.timeline import integrity
+from tmfs.state import State
+from tmfs.timeline import integrity, salvage
 from tmfs.timeline.integrity import Inspection
 
 _MOST_NAMED = 20
@@ -11,6 +12,12 @@ _MOST_NAMED = 20
 
 def fsck(context: Context, repair: bool = False) -> Reply:
     project = context.workspace.project
+    if problem := integrity.ledger_problem(project):
+        if not repair:
+            raise salvage.damaged(problem)
+        with project.lock:
+            context.orchestrator.stop_when_answered()
+            return start_new_ledger(project.state)
     inspection = Inspection(project)
     found = len(inspection.problems)
     if found:
@@ -40,4 +47,12 @@ def fsck(context: Context, repair: bool = False) -> Reply:
         reply.line(f"Repaired {plural(repaired, 'problem')}.")
     return reply.line(
         f"No damage in {plural(inspection.checkpoints, 'checkpoint')} and {plural(inspection.objects, 'object')}."
+    )
+
+
+def start_new_ledger(state: State) -> Reply:
+    aside = salvage.set_aside(state)
+    reply = Reply(ok=True, setAside=aside).line(f"Moved the damaged ledger and the quarantine to {aside}.")
+    return reply.line(
+        "Run `tmfs mount`. The checkpoints come back without their authors, and forks as branches."
     )

@@ -14,6 +14,9 @@ class Host(Protocol):
     """A running agent that holds a conversation."""
 
     @property
+    def pid(self) -> int: ...
+
+    @property
     def can_fork(self) -> bool: ...
 
     def hold(self) -> AbstractContextManager[None]:

@@ -14,6 +14,7 @@ from tmfs.paths import ancestors, in_git_directory
 from tmfs.restore import aims
 from tmfs.restore.aims import Aim
 from tmfs.restore.plan import Plan
+from tmfs.system import mounts
 from tmfs.timeline import effects, fork_repositories, forks, mounting
 from tmfs.timeline import reflection as reflecting
 from tmfs.timeline.forks import Fork
@@ -89,6 +90,12 @@ def _conversation(context: Context, base: Checkpoint) -> tuple[Host | None, Posi
 
 
 def _open_session(context: Context, made: Fork, host: Host, position: Position) -> str:
+    if made.tracker.mount not in mounts.tmfs_mounts(host.pid):
+        raise TmfsError(
+            "HOST_UNAVAILABLE",
+            "This agent runs in a mount namespace that new mounts do not reach. Nothing was made.",
+            "Start it without nativePaths; or run `tmfs fork` in a terminal, and start another agent there.",
+        )
     inside = os.path.join(made.path, os.fsdecode(context.path("."))).rstrip("/")
     session = host.fork(position.session, position.anchor, inside if os.path.isdir(inside) else made.path)
     source = made.turns.session(position.session)

@@ -121,7 +121,7 @@ def describe_kind(checkpoint: Checkpoint, facts: dict[str, Any]) -> Part:
             return f"after turn {facts['turn']}"
         case "call":
             return Styled(DIM, f"before {facts['tool']}")
-        case "manual" | "mount" | "rescue" | "recovery" | "fork" | "drop":
+        case "manual" | "mount" | "rescue" | "recovery" | "fork" | "drop" | "salvaged":
             return checkpoint.kind
         case "adopt" if facts["merged"]:
             return f"adopted {facts['merged']}"

@@ -8,6 +8,7 @@ import apsw
 
 from tmfs.errors import TmfsError, from_os_error
 from tmfs.state import State
+from tmfs.timeline import salvage
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,9 @@ def reporting(state: State, what: str) -> Iterator[None]:
     except OSError as error:
         log.warning("%s: %s", what, error.strerror or error)
         raise from_os_error(error) from None
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        log.warning("%s: the ledger is damaged: %s", what, error)
+        raise salvage.damaged(error) from None
     except apsw.Error as error:
         log.warning("%s: %s", what, error)
         hint = f"Check the free space under {state.directory}, then run `tmfs fsck`."

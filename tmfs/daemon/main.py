@@ -8,11 +8,11 @@ import socket
 import sys
 import time
 
-import apsw
 import trio
 
+from tmfs.daemon.failures import reporting
 from tmfs.daemon.orchestrator import Orchestrator
-from tmfs.errors import TmfsError, from_os_error
+from tmfs.errors import TmfsError
 from tmfs.state import State
 from tmfs.system import background, files
 
@@ -47,17 +47,13 @@ def main() -> None:
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:
-        if _become_the_orchestrator(state):
-            trio.run(Orchestrator(state, arguments["root"]).serve)
-        else:
-            background.report_start()
+        with reporting(state, "the orchestrator"):
+            if _become_the_orchestrator(state):
+                trio.run(Orchestrator(state, arguments["root"]).serve)
+            else:
+                background.report_start()
     except TmfsError as error:
         background.report_start(error)
-    except OSError as error:
-        background.report_start(from_os_error(error))
-    except apsw.Error as error:
-        hint = f"Your files are intact. Check the free space; or move {state.directory} aside to start a new history."
-        background.report_start(TmfsError("STORE_DAMAGED", f"The ledger cannot be opened: {error}.", hint))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from tmfs.commands.table import agent_commands
 from tmfs.errors import TmfsError
 from tmfs.system import stamps
 from tmfs.timeline import agents, hooked
-from tmfs.timeline.agents import CallInfo, SessionInfo
+from tmfs.timeline.agents import AnyPath, CallInfo, Number, SessionInfo
 from tmfs.timeline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,12 +46,15 @@ class Methods:
             checked = msgspec.convert(params, _parameters(getattr(Methods, name)))
         except (msgspec.ValidationError, UnicodeError) as error:
             raise TmfsError("BAD_REQUEST", f"{name}: {error}.") from None
-        return getattr(self, name)(**msgspec.structs.asdict(checked))
+        try:
+            return getattr(self, name)(**msgspec.structs.asdict(checked))
+        except UnicodeEncodeError as error:
+            raise TmfsError("BAD_REQUEST", f"{name}: {error.object[:100]!r} is not valid Unicode.") from None
 
     def command(
         self,
         name: str,
-        cwd: str,
+        cwd: AnyPath,
         arguments: dict[str, Any] | None = None,
         session: str | None = None,
         color: bool = False,
@@ -63,7 +66,7 @@ class Methods:
         parse.check_arguments(command, arguments or {})
         return self._run(command, arguments or {}, self._context(cwd, session, "tmfs "), color)
 
-    def slash(self, name: str, line: str, cwd: str, session: SessionInfo) -> dict[str, Any]:
+    def slash(self, name: str, line: str, cwd: AnyPath, session: SessionInfo) -> dict[str, Any]:
         """A command as it was typed inside an agent."""
         command = parse.find_command(name)
         if command not in agent_commands():
@@ -76,6 +79,7 @@ class Methods:
             ) from None
         except parse.Help as text:
             return {"data": {}, "text": str(text)}
+        parse.check_arguments(command, arguments)
         self.announce(session)
         return self._run(command, arguments, self._context(cwd, session.id, "/tm-"), False)
 
@@ -103,9 +107,9 @@ class Methods:
 
     def end_turn(
         self,
-        turn: int,
+        turn: Number,
         outcome: Outcome,
-        anchor: int | None = None,
+        anchor: Number | None = None,
         error: str | None = None,
         question: str | None = None,
         answer: str | None = None,
@@ -113,7 +117,9 @@ class Methods:
         agents.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
         trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
 
-    def begin_call(self, turn: int, call: CallInfo, checkpoint: bool = True, in_process: bool = False) -> str:
+    def begin_call(
+        self, turn: Number, call: CallInfo, checkpoint: bool = True, in_process: bool = False
+    ) -> str:
         """With `in_process`, what the caller's own process writes meanwhile is the call's too."""
         with self._workspace.project.lock:
             stamp = agents.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
@@ -140,7 +146,7 @@ class Methods:
 @functools.cache
 def _parameters(method: Callable[..., Any]) -> Any:
     """A type that checks JSON against a method's signature."""
-    hints = typing.get_type_hints(method)
+    hints = typing.get_type_hints(method, include_extras=True)
     fields = [
         (name, hints[name])
         if parameter.default is parameter.empty

@@ -16,7 +16,7 @@ from tmfs.errors import TmfsError
 from tmfs.restore import journal
 from tmfs.state import MAIN, State
 from tmfs.system import background, streams
-from tmfs.timeline import agents, encrypting, forks, mounting, retention
+from tmfs.timeline import agents, encrypting, forks, mounting, retention, salvage
 from tmfs.timeline.project import Project
 from tmfs.timeline.repositories import Repository
 from tmfs.timeline.workspace import Workspace
@@ -30,7 +30,7 @@ _SWEEP_DELAY_SECONDS = 2
 
 def _open(state: State, root: str | None) -> Project:
     project = Project(state, in_git=lambda: root is not None and Repository.enclosing(root) is not None)
-    mounting.reopen(project, root)
+    salvage.take_missing_checkpoints(mounting.reopen(project, root))
     forks.reopen_all(project)
     return project
 
@@ -67,9 +67,8 @@ class Orchestrator:
         return Conversation(peer, timeline) if peer else None
 
     def stop_when_answered(self) -> None:
-        if not any(map(mounting.is_on, list(self._workspaces.values()))):
-            self._stopping = True
-            self._stop_listening()
+        self._stopping = True
+        self._stop_listening()
 
     def _stop_listening(self) -> None:
         with suppress(FileNotFoundError):
@@ -115,6 +114,7 @@ class Orchestrator:
             for task in (
                 self._stop_on_signal,
                 self._stop_if_unneeded,
+                self._exit_if_state_is_deleted,
                 self._reap_turns,
                 self._sweep,
                 self._tidy,
@@ -137,7 +137,7 @@ class Orchestrator:
             await peer.serve()
         finally:
             self._peers.remove(peer)
-            if peer.has_asked and not self._is_needed():
+            if peer.has_asked and not self._stopping and not self._is_needed():
                 self._done.set()
 
     def _is_needed(self) -> bool:
@@ -148,6 +148,18 @@ class Orchestrator:
         if not self._is_needed():
             self._done.set()
 
+    async def _exit_if_state_is_deleted(self) -> None:
+        """Nobody could reach this process again, and its paths may soon be another's."""
+        with suppress(ImportError, OSError):
+            from inotify_simple import INotify, flags  # on Linux only
+
+            with INotify() as watch:
+                watch.add_watch(self._state.lock, flags.ATTRIB)
+                while os.path.exists(self._state.lock):
+                    await trio.lowlevel.wait_readable(watch)
+                    watch.read()
+            os._exit(0)
+
     async def _stop_on_signal(self) -> None:
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
             await anext(signals)
@@ -157,11 +169,9 @@ class Orchestrator:
         """While any turn runs, check that its agent is alive."""
 
         def reap() -> bool:
-            try:
+            with suppress(TmfsError), reporting(self._state, "closing abandoned turns"):
                 return sum(map(agents.close_abandoned, list(self._workspaces.values()))) > 0
-            except (TmfsError, OSError) as error:
-                log.warning("could not close an abandoned turn: %s", error)
-                return False
+            return False
 
         while True:
             self._turn_began = trio.Event()
@@ -179,7 +189,8 @@ class Orchestrator:
             self._turn_ended = trio.Event()
             while self._to_sweep:
                 workspace = self._to_sweep.pop()
-                await trio.to_thread.run_sync(workspace.capturer.sweep, self._done.is_set)
+                with suppress(TmfsError), reporting(self._state, "the sweep"):
+                    await trio.to_thread.run_sync(workspace.capturer.sweep, self._done.is_set)
 
     async def _tidy(self) -> None:
         """Retention runs a moment after a request, if it is due and no turn is running."""

@@ -126,6 +126,7 @@ class Conversation:
     def __init__(self, peer: Peer, timeline: str) -> None:
         self._peer = peer
         self._sessions = peer.timelines.get(timeline, set())
+        self.pid = peer.process.pid
         self.can_fork = peer.can_fork
 
     @contextmanager

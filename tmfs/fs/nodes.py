@@ -64,6 +64,11 @@ class Node:
     def changed(self) -> None:
         self.attributes = self.status = None
 
+    def unpin(self) -> None:
+        if self.pin is not None:
+            os.close(self.pin)
+            self.pin = None
+
     def path(self) -> bytes:
         names = []
         node = self
@@ -175,9 +180,7 @@ class Table:
         for parent, name in node.links:
             parent.detach(name)
             parent.entries.complete = False
-        if node.pin is not None:
-            os.close(node.pin)
-            node.pin = None
+        node.unpin()
         for name in list(node.directory.children) if node.directory else ():
             if (child := node.detach(name)) and not child.links:
                 self.forget(child, 0)

@@ -15,11 +15,11 @@ from tmfs.fs.deferred import Slow
 from tmfs.fs.nodes import Authorship, Node, failure
 from tmfs.ledger.events import PRESERVED, UNOBSERVED, Before, Was, Write, Writer, before_of
 from tmfs.ledger.spool import SpoolWriter
-from tmfs.paths import in_git_directory, is_staging
-from tmfs.settings import PreservedPaths
+from tmfs.paths import in_git_directory, is_staging, split, within
+from tmfs.settings import PreservedPaths, Settings, native_paths
 from tmfs.store import trees
 from tmfs.store.engine import Engine
-from tmfs.store.entry import Entry
+from tmfs.store.entry import Entry, Kind
 from tmfs.store.quarantine import NotKept, Quarantine
 from tmfs.system.stamps import OWN_STAMP
 
@@ -46,13 +46,13 @@ class Recorder:
         spool: SpoolWriter,
         engine: Engine,
         quarantine: Quarantine,
-        preserved: PreservedPaths,
+        settings: Settings,
     ) -> None:
         self._directory = directory
         self._spool = spool
         self._engine = engine
         self._quarantine = quarantine
-        self.preserved = preserved
+        self.configure(settings)
         self._epoch = 0  # counts barriers
         self._barrier_times: dict[int, int] = {}
         self._agents: frozenset[int] = frozenset()
@@ -64,6 +64,9 @@ class Recorder:
         self._suspects: set[bytes] = set()
         self._gap_epoch = -1
         self._stopped = False
+
+    def configure(self, settings: Settings) -> None:
+        self._preserved, self._native = PreservedPaths(settings), native_paths(settings)
 
     def before(self, node: Node, path: bytes, status: os.stat_result, writer: Writer, harm: Harm) -> Before:
         """Say where what is at `path` can be found after the operation, keeping it if need be."""
@@ -80,7 +83,7 @@ class Recorder:
             held = self._held(path)
             if held and held.has_content:
                 return Before(Was.STORED, mode, held.id)
-        if path in self.preserved and not self._captures(path):
+        if path in self._preserved and not self._captures(path):
             return PRESERVED
         if harm is Harm.NONE or not status.st_size:
             return Before(Was.PREFIX, mode, size=status.st_size)
@@ -168,7 +171,7 @@ class Recorder:
             self.note_gap()
 
     def record_outside(self, path: bytes, op: str, status: os.stat_result | None) -> None:
-        if path in self._last_outside or is_staging(path):
+        if path in self._last_outside or is_staging(path) or self._is_native(split(path)[0]):
             return
         held = self._held(path)
         before = before_of(held) if self._tree is not None and path not in self._dirty else UNOBSERVED
@@ -212,7 +215,15 @@ class Recorder:
         self._spool.close_segment()
 
     def tracks_inside(self, directory: bytes) -> bool:
-        return directory not in self.preserved or self._captures(directory)
+        return directory not in self._preserved or self._captures(directory)
+
+    def watches_inside(self, directory: bytes) -> bool:
+        return self.tracks_inside(directory) and not self._is_native(directory)
+
+    def _is_native(self, directory: bytes) -> bool:
+        top = next((top for top in self._native if within(directory, top)), None)
+        entry = self._lookup(top) if top else None
+        return entry is not None and entry.kind is Kind.IGNORED
 
     def _captures(self, path: bytes) -> bool:
         entry = self._lookup(path)

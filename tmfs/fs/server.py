@@ -34,7 +34,7 @@ from tmfs.fs.workspace import WorkspaceView
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.spool import SpoolWriter
-from tmfs.settings import PreservedPaths, Settings
+from tmfs.settings import Settings
 from tmfs.state import State
 from tmfs.store.engines import open_engine
 from tmfs.store.keyring import seal_of
@@ -67,7 +67,7 @@ class FileServer:
             lenders = lower.lenders()
             directory = Overlay(root, lower, state.of_workspace(launch.workspace))
         spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment, seal_of(keys.state))
-        self._recorder = Recorder(directory, spool, engine, quarantine, PreservedPaths(launch.settings))
+        self._recorder = Recorder(directory, spool, engine, quarantine, launch.settings)
         # Nothing else writes a fork's upper directory.
         self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
@@ -82,7 +82,7 @@ class FileServer:
 
     def _watch(self, directory: RealDirectory) -> Watcher | None:
         try:
-            watcher = Watcher(directory, self._recorder.tracks_inside)
+            watcher = Watcher(directory, self._recorder.watches_inside)
         except OSError as error:
             log.warning("no inotify (%s): raise fs.inotify.max_user_instances to avoid full scans", error)
             return None
@@ -170,7 +170,7 @@ class FileServer:
 
     async def _do_configure(self, settings: dict[str, Any]) -> None:
         self._quarantine.settings = msgspec.convert(settings, Settings)
-        self._recorder.preserved = PreservedPaths(self._quarantine.settings)
+        self._recorder.configure(self._quarantine.settings)
         self._recorder.note_gap()
         if self._watcher:
             self._watcher.watch_tree(b"")

@@ -298,7 +298,11 @@ class WorkspaceView(WatchedView):
                 if node.handles:
                     self._make_writable(node)
                 node.pin = self.directory.pin(path)
-            change()
+            try:
+                change()
+            except OSError:
+                node.unpin()
+                raise
 
         self._attempt(pin_and_change, before)
         node.quarantined = before.was is Was.KEPT and was_alone

@@ -10,6 +10,8 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.database import Database
 
 LATEST = "latest"
+# The workspace of checkpoints that were imported or salvaged, for which the ledger has no writes.
+NOWHERE = ""
 _ID = re.compile(r"[cC]?([0-9]{1,15})")
 
 

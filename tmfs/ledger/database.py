@@ -81,8 +81,8 @@ class Database:
 
     def close(self) -> None:
         """This thread's connection."""
-        self._connection.close()
-        del self._local.connection
+        if connection := vars(self._local).pop("connection", None):
+            connection.close()
 
     @property
     def engine(self) -> str:

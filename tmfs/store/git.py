@@ -226,9 +226,12 @@ class GitEngine(Engine):
             self.__dict__.pop(name, None)
 
     def _is_packed(self, id: bytes) -> bool:
-        return (
-            id not in self._unsynced and not os.path.exists(self._path(id)) and self._packs.exists(id.hex())
-        )
+        if id in self._unsynced or os.path.exists(self._path(id)):
+            return False
+        try:
+            return self._packs.exists(id.hex())
+        except (pygit2.GitError, OSError) as error:
+            raise damaged(id, f"cannot be looked up ({error})") from None
 
     def _new_hash(self, type: bytes, size: int) -> Hash:
         return hashlib.sha1(b"%s %d\0" % (type, size))

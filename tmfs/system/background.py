@@ -72,6 +72,17 @@ class _Formatter(logging.Formatter):
         return "\n".join([*frames, type(info[1]).__name__ if self.discreet else repr(info[1]), *inner])
 
 
+class _Handler(logging.handlers.WatchedFileHandler):
+    """A full disk or a deleted directory costs the line, and nothing else."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+
 def log_no_values() -> None:
     _Formatter.discreet = True
 
@@ -79,6 +90,6 @@ def log_no_values() -> None:
 def log_to(path: str, role: str) -> None:
     if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES:
         os.replace(path, path + ".old")
-    handler = logging.handlers.WatchedFileHandler(path, errors="backslashreplace")
+    handler = _Handler(path, errors="backslashreplace")
     handler.setFormatter(_Formatter(f"%(asctime)s %(levelname)s {role}[%(process)d] %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])

@@ -27,9 +27,9 @@ def source_name(project: str, workspace: str) -> str:
     return f"{project}:{workspace}"
 
 
-def tmfs_mounts() -> list[Mount]:
+def tmfs_mounts(seen_by: int | str = "self") -> list[Mount]:
     try:
-        with open("/proc/self/mountinfo", "rb") as table:
+        with open(f"/proc/{seen_by}/mountinfo", "rb") as table:
             lines = table.read().splitlines()
     except FileNotFoundError:
         return []

@@ -9,6 +9,7 @@ RENAME_NOREPLACE = 1
 RENAME_EXCHANGE = 2
 
 _AT_FDCWD = -100
+_CLONE_NEWUSER, _CLONE_NEWNS, _MS_BIND = 0x10000000, 0x20000, 0x1000
 _STATX_BTIME = 0x800
 _STATX_BTIME_OFFSET = 80
 
@@ -28,6 +29,14 @@ def rename(source_dir: int, source: bytes, target_dir: int, target: bytes, flags
         _call("renameat2", source_dir, source, target_dir, target, flags)
     else:
         os.rename(source, target, src_dir_fd=source_dir, dst_dir_fd=target_dir)
+
+
+def enter_new_namespaces() -> None:
+    _call("unshare", _CLONE_NEWUSER | _CLONE_NEWNS)
+
+
+def bind(source: bytes, target: bytes) -> None:
+    _call("mount", source, target, None, ctypes.c_ulong(_MS_BIND), None)
 
 
 def can_sync_file_system() -> bool:

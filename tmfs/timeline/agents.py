@@ -1,7 +1,7 @@
 """The life of sessions, turns and tool calls, and the checkpoints around them."""
 
 import os
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -14,6 +14,9 @@ from tmfs.timeline import mounting, retention
 from tmfs.timeline.workspace import Workspace
 
 _LONGEST_TEXT = 2000
+# An id, a count or a pid, as an agent may send it.
+Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+AnyPath = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
@@ -24,8 +27,8 @@ class SessionInfo(msgspec.Struct, frozen=True):
     # The session that the agent itself branched this one from.
     parent: str | None = None
     # How many turns its log holds, and where the last one ends, for an agent that can fork there.
-    turns: int | None = None
-    anchor: int | None = None
+    turns: Number | None = None
+    anchor: Number | None = None
     # What the agent can be asked to do over its connection: hold the session idle, or fork it too.
     host: Literal["hold", "fork"] | None = None
 
@@ -150,7 +153,7 @@ class CallInfo(msgspec.Struct, frozen=True):
     tool: str
     summary: str = ""
     # Absolute paths that its arguments name.
-    targets: tuple[str, ...] = ()
+    targets: tuple[AnyPath, ...] = ()
     worker: str | None = None
     parent: str | None = None
 

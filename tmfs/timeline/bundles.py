@@ -10,7 +10,7 @@ import msgspec
 import pygit2
 
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.checkpoints import NOWHERE, Checkpoint
 from tmfs.ledger.turns import Call, Turn
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
@@ -19,8 +19,6 @@ from tmfs.timeline.forks import check_new_branch
 from tmfs.timeline.workspace import Workspace
 
 _RECORD = b"timeline.msgpack"
-# Imported checkpoints and turns belong to no workspace.
-NOWHERE = ""
 
 
 class _Timeline(msgspec.Struct):

@@ -8,7 +8,9 @@ from contextlib import suppress
 import msgspec
 
 from tmfs.errors import TmfsError
+from tmfs.ledger import catalog
 from tmfs.ledger.events import Before, Was
+from tmfs.state import MAIN
 from tmfs.store.engines import open_engine
 from tmfs.store.entry import Entry
 from tmfs.store.trees import Change, Copier
@@ -41,7 +43,8 @@ def migrate(project: Project) -> bool:
 
 
 def _remove_plain_copies(project: Project) -> None:
-    if project.keys.store:
+    if project.keys.store and os.path.exists(project.state.store):
+        catalog.rewrite(project.state.catalog, project.workspaces[MAIN].checkpoints.all())
         shutil.rmtree(project.state.store, ignore_errors=True)
     for ending in ("-wal", "-shm", "") if project.keys.state else ():
         with suppress(FileNotFoundError):

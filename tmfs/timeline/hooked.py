@@ -15,7 +15,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.turns import RUNNING, Call, Turn
 from tmfs.system import processes, stamps
 from tmfs.timeline import agents, mounting
-from tmfs.timeline.agents import CallInfo, SessionInfo
+from tmfs.timeline.agents import CallInfo, Number, SessionInfo
 from tmfs.timeline.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Event(msgspec.Struct, frozen=True):
     kind: Literal["prompt", "call", "result", "idle", "stop", "exit"]
     agent: str
     session: str
-    pid: int
+    pid: Number
     # The subagent, if it is not the session's own event.
     worker: str | None = None
     transcript: Transcript | None = None
@@ -50,7 +50,7 @@ class Event(msgspec.Struct, frozen=True):
     outcome: Literal["success", "failed", "aborted"] = "success"
     error: str | None = None
     # The process that the call left running on purpose.
-    job: int | None = None
+    job: Number | None = None
 
 
 def take(workspace: Workspace, event: Event) -> list[str]:

@@ -28,7 +28,8 @@ _CLASSES = {
     b"upper": rb"A-Z",
     b"xdigit": rb"0-9a-fA-F",
 }
-_PLAIN = {"any_directories": rb"(?:.*/)?", "everything": rb".+", "star": rb"[^/]*", "one": rb"[^/]"}
+_ANY_DIRECTORIES, _STAR = rb"(?:[^/]*/)*?", rb"[^/]*?"
+_PLAIN = {"any_directories": _ANY_DIRECTORIES, "everything": rb".+", "star": _STAR, "one": rb"[^/]"}
 _NEVER = rb"(?!)"
 
 
@@ -47,6 +48,17 @@ def _translate(token: re.Match[bytes]) -> bytes:
     if token["broken"]:
         return _NEVER
     return _PLAIN.get(token.lastgroup or "") or re.escape(token["escaped"] or token[0])
+
+
+def _expression(glob: bytes) -> bytes:
+    stretches = _TOKEN.sub(_translate, glob).split(_ANY_DIRECTORIES)
+    return _joined([_joined(stretch.split(_STAR), _STAR) for stretch in stretches], _ANY_DIRECTORIES)
+
+
+def _joined(parts: list[bytes], wildcard: bytes) -> bytes:
+    """Between two wildcards the earliest match is as good as any, and trying others takes exponential time."""
+    middle = b"".join(b"(?>%s%s)" % (wildcard, part) for part in parts[1:-1])
+    return parts[0] + middle + wildcard + parts[-1] if len(parts) > 1 else parts[0]
 
 
 class _Matcher:
@@ -73,7 +85,7 @@ class Patterns:
             if line and not line.startswith(b"#"):
                 self._ignores[number] = not line.startswith(b"!")
                 glob = line.removeprefix(b"!").removesuffix(b"/")
-                pattern = _TOKEN.sub(_translate, glob.removeprefix(b"/"))
+                pattern = _expression(glob.removeprefix(b"/"))
                 parsed.append((number, pattern, b"/" in glob, line.endswith(b"/")))
         self._matchers = [
             [

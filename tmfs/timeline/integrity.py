@@ -1,12 +1,14 @@
 """Reading back all that the ledger promises."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 
+import apsw
 import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoints
+from tmfs.ledger.database import Database
 from tmfs.ledger.events import Before, Was
 from tmfs.paths import join, printable
 from tmfs.state import MAIN
@@ -15,14 +17,22 @@ from tmfs.timeline.project import Project
 from tmfs.timeline.reading import read_path
 
 
+def ledger_problem(project: Project) -> str | None:
+    try:
+        # A connection of its own, since a warm cache would hide damage on the disk.
+        with closing(Database(project.state, project.keys.state)) as database:
+            verdict = str(database.value("PRAGMA integrity_check(1)"))
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        return str(error)
+    return None if verdict == "ok" else " ".join(verdict.split())
+
+
 class Inspection:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._whole: dict[bytes, bool] = {}
         self.damaged_paths: set[str] = set()
-        self.problems = [
-            f"ledger: {row}" for row in project.database.all(str, "PRAGMA integrity_check") if row != "ok"
-        ]
+        self.problems: list[str] = []
         project.engine.forget_listings()
         checkpoints = Checkpoints(project.database, MAIN).all()
         self.checkpoints = len(checkpoints)

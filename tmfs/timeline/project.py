@@ -23,6 +23,7 @@ from tmfs.system import background
 _IN_MEMORY = (os.environ.get("XDG_RUNTIME_DIR", ""), "/dev/shm")
 _DECIDE_WHAT_IS_KEPT = (
     "preserve_paths",
+    "native_paths",
     "max_snapshot_file_bytes",
     "max_snapshot_bytes",
     "max_quarantine_bytes",
@@ -32,6 +33,12 @@ _DECIDE_WHAT_IS_KEPT = (
 
 if TYPE_CHECKING:
     from tmfs.timeline.workspace import Workspace
+
+
+def _choose_engine(state: State, keys: Keys, in_git: Callable[[], bool]) -> str:
+    if os.path.exists(state.store):  # it has outlived its ledger
+        return "git" if os.path.exists(f"{state.store}/HEAD") else "manifest"
+    return "sealed" if keys.store else "git" if in_git() else "manifest"
 
 
 class Project:
@@ -50,7 +57,7 @@ class Project:
         if wanted.state:
             background.log_no_values()
         self.database = Database(state, wanted.state)
-        self.database.create_or_check(lambda: "sealed" if wanted.store else "git" if in_git() else "manifest")
+        self.database.create_or_check(lambda: _choose_engine(state, wanted, in_git))
         self.database.run("INSERT OR IGNORE INTO workspaces (name, branch) VALUES (?, ?)", MAIN, MAIN)
         self.engine = open_engine(self.database.engine, state, wanted.store)
         self.engine.ref_prefix = self.settings.ref_prefix

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from tmfs.ledger import catalog
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.events import Before, Was
 from tmfs.ledger.workspaces import all_workspaces
@@ -139,6 +140,7 @@ def remove(project: Project, removal: Removal, *, repack: bool = False) -> None:
         with Workspace.synced(workspace):  # so that `.tm/` has stopped showing what goes next
             pass
     project.engine.collect(_roots(project), repack=repack)
+    catalog.rewrite(project.state.catalog, workspaces[0].checkpoints.all())
     _remove_dropped_forks(project)
     database.run("UPDATE project SET tidied = ?", time.time())
     database.run("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -11,7 +11,7 @@ import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.fs.launch import Layers
-from tmfs.ledger import spool
+from tmfs.ledger import catalog, spool
 from tmfs.ledger.checkpoints import Checkpoint, Checkpoints, name_of
 from tmfs.ledger.events import Was, Write
 from tmfs.ledger.turns import Turns
@@ -225,6 +225,7 @@ class Workspace:
         self.checkpoints.add(checkpoint)
         name = f"checkpoints/{checkpoint.name}"
         self.database.after_commit(lambda: self.engine.publish(name, checkpoint.tree, checkpoint.git_commit))
+        self.database.after_commit(lambda: catalog.append(self.project.state.catalog, checkpoint))
         if not self.project.settings.shadow_store and (mirror := self.mirror()):
             self.database.after_commit(lambda: mirror.add(checkpoint))
 

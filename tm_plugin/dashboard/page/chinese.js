@@ -46,6 +46,7 @@ export const CHINESE = {
   'kind.turn-start': '轮次之外的更改',
   'kind.turn-end': '一轮结束',
   'kind.rescue': '恢复前的备份',
+  'kind.salvaged': '从损坏的账本中找回',
   'kind.recovery': '崩溃后的备份',
   'kind.undo': '撤销',
   'kind.redo': '重做',

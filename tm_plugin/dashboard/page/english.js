@@ -46,6 +46,7 @@ export const ENGLISH = {
   'kind.turn-start': 'Changes outside a turn',
   'kind.turn-end': 'End of a turn',
   'kind.rescue': 'Saved before a restore',
+  'kind.salvaged': 'Salvaged from a damaged ledger',
   'kind.recovery': 'Saved after a crash',
   'kind.undo': 'Undo',
   'kind.redo': 'Redo',

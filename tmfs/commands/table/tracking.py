@@ -30,7 +30,14 @@ COMMANDS: tuple[Command, ...] = (
         examples=("status",),
         fallback="tmfs.cli.lifecycle:status_without_workspace",
     ),
-    Command("attach", "Track as last asked", "tmfs.commands.tracking:attach", creates=True, listed=False),
+    Command(
+        "attach",
+        "Track as last asked",
+        "tmfs.commands.tracking:attach",
+        (Parameter("native", "--native", "get nativePaths ready too", "switch"),),
+        creates=True,
+        listed=False,
+    ),
     Command(
         "attach-plugin",
         "Take the DSH plugin's settings, then attach",

@@ -57,6 +57,7 @@ COMMANDS: tuple[Command, ...] = (
         (Parameter("repair", "--repair", "mend what the live files can supply", "switch"),),
         ("fsck", "fsck --repair"),
         "It exits 1 and names the damage, if there is any.",
+        fallback="tmfs.cli.settings:fsck",
     ),
     Command(
         "shadow-migrate",
