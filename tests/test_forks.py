@@ -241,3 +241,12 @@ def test_a_fork_in_place_is_a_branch_that_can_be_left_and_returned_to(spaces, mo
     for branch, text in (("main", "first\n"), ("retry", "second\n")):
         space.do("rewind", branch)
         assert (space.texts()["app.py"], space.do("status")["branch"]) == (text, branch)
+
+
+def test_a_forks_index_vouches_for_unchanged_files_only(space):
+    space.agent("echo changed > notes.txt")
+    fork = space.fork()
+    fork.human("printf UTIL | dd of=src/deep/util.py conv=notrunc; touch -r app.py src/deep/util.py")
+    # This command trusts stat data alone.
+    assert fork.human("git diff-files --name-only").split() == ["notes.txt", "src/deep/util.py"]
+    fork.human("git fsck")

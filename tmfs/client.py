@@ -151,8 +151,6 @@ class Connection:
 
 
 def _start_orchestrator(location: Location) -> None:
-    import threading
-
     from tmfs.system import background
 
     # Inside a mount, the real directory has to come from the file server.
@@ -160,5 +158,4 @@ def _start_orchestrator(location: Location) -> None:
         "state": location.state.directory,
         "root": location.root if location.workspace == MAIN else None,
     }
-    process = background.start("tmfs.daemon.main", arguments, location.state.log)
-    threading.Thread(target=process.wait, daemon=True).start()
+    background.Starting("tmfs.daemon.main", location.state.log).begin(arguments)

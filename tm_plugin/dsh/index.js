@@ -70,7 +70,8 @@ export async function apply(ctx, config) {
     const outcome = OUTCOMES[data.reason?.kind] ?? 'failed'
     const error = data.reason?.error?.message
     const { turn, question, answer } = state
-    sessions.closing(state.link.insist('end_turn', { turn, outcome, anchor: seq, error, question, answer }).catch(warn))
+    const ending = { turn, outcome, anchor: seq, error, question, answer }
+    sessions.closing(sessions.settled().then(() => state.link.insist('end_turn', ending)).catch(warn))
   })
 
   ctx.on('tools/execute', async (exec, next) => {
@@ -87,6 +88,7 @@ export async function apply(ctx, config) {
       worker: exec.agent.id,
       parent: exec.rootCallId && exec.rootCallId !== exec.callId ? exec.rootCallId : spawnedBy,
     }
+    await sessions.settled()
     const stamp = await link.insist('begin_call', { turn, call }).catch((error) => {
       throw new Error(`tmfs could not take a checkpoint, so this tool did not run. ${error.message}`)
     })
@@ -97,7 +99,7 @@ export async function apply(ctx, config) {
       return result
     } finally {
       stamps.delete(callKey(exec))
-      await link.insist('end_call', { stamp, ...endingOf(result) }).catch(warn)
+      sessions.closing(link.insist('end_call', { stamp, ...endingOf(result) }).catch(warn))
     }
   })
 

@@ -61,7 +61,7 @@ export class Sessions {
     return this.#ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd ?? process.cwd()
   }
 
-  /** DSH does not wait for a turn's closing checkpoint, so whatever comes next does. */
+  /** DSH does not wait for the end of a call or a turn to be recorded, so whatever comes next does. */
   closing(promise) {
     this.#closing.add(promise)
     promise.finally(() => this.#closing.delete(promise))

@@ -89,6 +89,11 @@ class Lower:
             size, modified = len(content), earlier  # so that no bytecode of the original is taken for it
         return make_status(b"\0%d %s" % (kind, path), real.st_mode, size, modified)
 
+    def status_if_stored(self, path: bytes, id: bytes) -> os.stat_result | None:
+        """The stat data of `path`, if the checkpoint has that object there."""
+        entry = self._find(path)
+        return self._stored.status(path, entry, self._layers.created) if entry and entry.id == id else None
+
     def names(self, path: bytes) -> dict[bytes, bool]:
         entry = self._find(path)
         if entry is None or entry.has_content:

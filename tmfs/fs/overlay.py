@@ -13,6 +13,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from tmfs.errors import TmfsError
+from tmfs.fs import git_index
 from tmfs.fs.backing import STORED_NUMBERS, RealDirectory
 from tmfs.fs.deferred import Slow
 from tmfs.fs.lower import Lower
@@ -89,6 +91,7 @@ class Overlay(RealDirectory):
         self._serial = itertools.count()
         self._merged: dict[bytes, bytes | None] = {b"": b""}
         self._copies: dict[bytes, Slow[str]] = {}
+        self._indexes: dict[bytes, Slow[None]] = {}
 
     # Finding
 
@@ -138,6 +141,8 @@ class Overlay(RealDirectory):
             return self._lower.readlink(self._existing_beneath(path))
 
     def open(self, path: bytes, flags: int, mode: int = 0) -> int:
+        if path.endswith(b".git/index") and not flags & (os.O_ACCMODE | os.O_PATH):
+            self._complete_index(path)
         try:
             return super().open(path, flags, mode)
         except FileNotFoundError:
@@ -156,6 +161,26 @@ class Overlay(RealDirectory):
             return LONG
         lower = self._merged_with(path) if status else self._beneath(path)
         return SHORT if lower is not None and self._lower.can_change(lower) else LONG
+
+    def _complete_index(self, path: bytes) -> None:
+        """At its first read, and not when the fork is made, since this takes time for every file."""
+        top = path.removesuffix(b".git/index")
+
+        def complete() -> None:
+            # In place, so that it keeps its number. Any mixture of old and new entries is true.
+            with (
+                suppress(OSError, TmfsError),
+                files.opened(path, os.O_RDWR | os.O_NOFOLLOW, self.root) as index,
+            ):
+                status = os.fstat(index)
+                old = b"".join(files.read_chunks(index, status.st_size))
+                if new := git_index.with_stat_data(
+                    old, lambda p, id: self._lower.status_if_stored(top + p, id)
+                ):
+                    files.write_chunks(index, [new])
+                    os.utime(index, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+        self._indexes.setdefault(path, Slow(complete)).result()
 
     # Copying up
 

@@ -209,7 +209,9 @@ def _forbid_imports() -> None:
 
 
 def main() -> None:
-    launch = msgspec.convert(json.load(sys.stdin), Launch)
+    if not (arguments := sys.stdin.read()):
+        return  # the orchestrator has died
+    launch = msgspec.convert(json.loads(arguments), Launch)
     background.log_to(State(launch.state).log, "files")
     warnings.simplefilter("ignore")  # printing one reads source files
     os.umask(0)  # the kernel has applied the caller's

@@ -79,7 +79,7 @@ class Engine(abc.ABC):
             path = self._path(id)
             self._intake.unsynced |= {path, os.path.dirname(path), self._objects}
             if not os.path.exists(path) or Path(path).read_bytes() != encoded:
-                self._place(id, self._write([encoded]))
+                self._place(path, self._write([encoded]))
 
     def listing(self, id: bytes) -> Listing:
         """One directory. It is shared, so do not change it."""
@@ -177,7 +177,7 @@ class Engine(abc.ABC):
             files.sync(list(self._unsynced.values()))
         placed = set()
         for id, written in list(self._unsynced.items()):
-            placed |= self._place(id, written)
+            placed |= self._place(self._path(id), written)
             del self._unsynced[id]
             self._small.pop(id, None)
         if few:
@@ -192,9 +192,9 @@ class Engine(abc.ABC):
         self.flush()
         self._intake.settle()
 
-    def _place(self, id: bytes, written: str) -> set[str]:
+    def _place(self, path: str, written: str) -> set[str]:
         """Returns the paths that changed."""
-        directory = os.path.dirname(path := self._path(id))
+        directory = os.path.dirname(path)
         try:
             os.replace(written, path)
         except FileNotFoundError:

@@ -131,9 +131,11 @@ class GitEngine(Engine):
             self._repository.references.delete(f"{self.ref_prefix}/{name}")
 
     def _point(self, name: str, id: bytes) -> None:
+        path = f"{self.directory}/{self.ref_prefix}/{name}"
         try:
-            self._repository.references.create(f"{self.ref_prefix}/{name}", pygit2.Oid(raw=id), force=True)
-        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            # A loose ref is one line. libgit2 takes a fifth of a whole checkpoint's time to write it.
+            self._place(path, self._write([b"%s\n" % id.hex().encode()]))
+        except OSError as error:
             # The ledger names every checkpoint, so only plain `git` misses the ref.
             log.warning("could not write the ref %s: %s", name, error)
 

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from typing import Any
@@ -17,38 +18,48 @@ from tmfs.system.stamps import OWN_STAMP, RUN_VARIABLE
 _LOG_BYTES = 4 << 20
 
 
-def start(module: str, arguments: dict[str, Any], log: str) -> "subprocess.Popen[bytes]":
-    """Run `module` detached from this terminal, and wait until it reports that it is ready.
+class Starting:
+    """`module`, detached from this terminal. It does its imports while the caller gets its arguments ready."""
 
-    The arguments go through a pipe, since they may hold keys.
-    """
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "DSH_"))}
-    environment[RUN_VARIABLE] = OWN_STAMP
-    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "utf8", "-m", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            cwd="/",
-            env=environment,
-            start_new_session=True,
-        )
-    assert process.stdin is not None and process.stdout is not None
-    with suppress(BrokenPipeError), process.stdin:
-        process.stdin.write(json.dumps(arguments).encode())
-    with process.stdout:
-        line = process.stdout.readline()
-    if line == b"null\n":
-        return process
-    process.wait()
-    if line:
-        raise TmfsError.from_json(json.loads(line))
-    raise TmfsError("START_FAILED", f"{module} stopped as it started.", f"The cause is at the end of {log}.")
+    def __init__(self, module: str, log: str) -> None:
+        self._module, self._log = module, log
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "DSH_"))}
+        environment[RUN_VARIABLE] = OWN_STAMP
+        with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-X", "utf8", "-m", module],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd="/",
+                env=environment,
+                start_new_session=True,
+            )
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def begin(self, arguments: dict[str, Any]) -> None:
+        """Wait until it reports that it is ready. The arguments go through a pipe, since they may hold keys."""
+        process = self._process
+        assert process.stdin is not None and process.stdout is not None
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(json.dumps(arguments).encode())
+        with process.stdout:
+            line = process.stdout.readline()
+        if line == b"null\n":
+            return
+        process.wait()
+        if line:
+            raise TmfsError.from_json(json.loads(line))
+        hint = f"The cause is at the end of {self._log}."
+        raise TmfsError("START_FAILED", f"{self._module} stopped as it started.", hint)
+
+    def abandon(self) -> None:
+        with self._process:
+            self._process.kill()
 
 
 def report_start(error: TmfsError | None = None) -> None:
-    """Answer the `start` that is waiting for this process."""
+    """Answer the `begin` that is waiting for this process."""
     try:
         os.write(1, json.dumps(error and error.to_json()).encode() + b"\n")
     except BrokenPipeError:

@@ -189,9 +189,10 @@ def keep_commits(workspace: Workspace, fork: str) -> list[str]:
                 continue
             for lender in set(_chain(workspace, fork)) - set(_chain(workspace, workspace.name)):
                 _copy_objects(_objects_of(workspace, lender, path), target.common_directory() / "objects")
+            target = Repository(target.top)  # afresh, to see the new packs
             for name, id in tips.items():
                 reference = f"{workspace.project.settings.ref_prefix}/forks/{fork}/{name}"
-                Repository(target.top).git.references.create(reference, id, force=True)
+                target.git.references.create(reference, id, force=True)
                 references.append(reference + (f" in {printable(path)}" if path else ""))
     return references
 

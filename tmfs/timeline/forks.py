@@ -167,9 +167,10 @@ def create(workspace: Workspace, base: Checkpoint, name: str) -> tuple[Fork, lis
     parent = project.workspaces.get(base.workspace, workspace)
     if isinstance(parent, Fork):
         mounting.ensure(parent)
-    lower = trees.with_entries(engine, base.tree, _newly_ignored(parent, base))
     _remove_directories(project, name)  # of an attempt that was cut short
+    server = mounting.spawn_server(project)
     try:
+        lower = trees.with_entries(engine, base.tree, _newly_ignored(parent, base))
         os.makedirs(upper := project.state.upper(name))
         os.chmod(upper, 0o755)
         created = time.time() - _BACKDATED_SECONDS
@@ -188,9 +189,10 @@ def create(workspace: Workspace, base: Checkpoint, name: str) -> tuple[Fork, lis
             )
             fork = Fork(project, name)
             fork.record_checkpoint(Snapshot(lower, base.repositories, position, base.incomplete), "fork")
-        mounting.start(fork, mounted=True)
+        mounting.start(fork, mounted=True, server=server)
     except BaseException:
         discard(project, name)
+        server.abandon()
         raise
     return fork, notes
 

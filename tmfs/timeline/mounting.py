@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import shutil
-import threading
 from contextlib import suppress
 
 import msgspec
@@ -75,7 +74,13 @@ def is_on(workspace: Workspace) -> bool:
     return workspace.tracker.mount is not None or workspace.record.read().mode == "no-mount"
 
 
-def start(workspace: Workspace, *, mounted: bool, at: str | None = None) -> None:
+def spawn_server(project: Project) -> background.Starting:
+    return background.Starting("tmfs.fs.server", project.state.log)
+
+
+def start(
+    workspace: Workspace, *, mounted: bool, at: str | None = None, server: background.Starting | None = None
+) -> None:
     """Track the workspace in the given way, and take a checkpoint of how it stands."""
     with workspace.project.lock:
         with workspace.synced():  # notices a dead server, and takes in what it left
@@ -89,7 +94,7 @@ def start(workspace: Workspace, *, mounted: bool, at: str | None = None) -> None
                 return
         elif mounted:
             _release(workspace)
-            _mount(workspace, at or workspace.real_path)
+            _mount(workspace, at or workspace.real_path, server)
         elif workspace.tracker.mount:
             raise _already_mounted(workspace)
         elif row.mode == "no-mount" and row.cursor is not None:
@@ -144,7 +149,7 @@ def _already_mounted(workspace: Workspace) -> TmfsError:
     )
 
 
-def _mount(workspace: Workspace, mount_point: str) -> None:
+def _mount(workspace: Workspace, mount_point: str, server: background.Starting | None) -> None:
     check_fuse()
     workspace.project.check_settings()
     root, state = workspace.real_path, workspace.project.state
@@ -172,8 +177,7 @@ def _mount(workspace: Workspace, mount_point: str) -> None:
         workspace.project.keys,
         layers,
     )
-    server = background.start("tmfs.fs.server", msgspec.to_builtins(launch), state.log)
-    threading.Thread(target=server.wait, daemon=True).start()
+    (server or spawn_server(workspace.project)).begin(msgspec.to_builtins(launch))
     tracker = MountTracker(state.server_socket(workspace.name), state.project, workspace.name)
     os.close(tracker.root)
     workspace.use(tracker)

@@ -44,6 +44,10 @@ class Repository:
         # From the top of the repository down to the directory that paths are relative to.
         self.prefix = below + b"/" if below else b""
 
+    def __del__(self) -> None:
+        if "git" in vars(self):  # pygit2's object is part of a cycle, so it would stay until a collection
+            self.git.free()
+
     @classmethod
     def enclosing(cls, directory: str) -> "Repository | None":
         """The repository that a workspace is the top or a part of, unless that repository ignores it."""
