@@ -208,3 +208,9 @@ def test_git_and_sqlite_work_inside(view, root):
             )
             == "(7,)\n"
         )
+
+
+def test_a_directory_with_the_longest_path(view):
+    deepest = "/".join(["d" * 127] * 32)
+    view.human(f"mkdir -p {deepest}; ls {deepest}; rmdir -p {deepest}")
+    assert view.texts() == START

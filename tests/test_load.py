@@ -87,7 +87,6 @@ def test_every_write_keeps_its_author_and_nothing_grows(spaces):
 
     writes = [w for w in space.do("blame", ".", "-n", 10**8)["writes"] if w["evidence"] != "restore"]
     wrong = [w for w in writes if (w["session"] or "human") != w["path"].split("/")[1].split("-")[0]]
-    assert wrong == [] and {w["session"] for w in writes} == {None, *AGENTS}
     third = len(samples) // 3
     middle, last = (
         [max(column) for column in zip(*part, strict=True)]
@@ -95,4 +94,5 @@ def test_every_write_keeps_its_author_and_nothing_grows(spaces):
     )
     print(f"\nRESULT {len(writes):,} writes, {len(wrong)} credited wrongly; {dict(done)}")
     print(f"RESULT peak MB and descriptors of each process: {middle} in the middle third, {last} in the last")
+    assert wrong == [] and {w["session"] for w in writes} == {None, *AGENTS}
     assert all(late < early * 1.15 + 12 for early, late in zip(middle, last, strict=True))

@@ -34,4 +34,5 @@ def test_a_released_store_opens_whole(spaces, tmp_path, monkeypatch, version, en
     assert not (space / "a.txt").exists()
     space.human("rm notes")
     space.do("--session", "agent", "undo", 2, "--force")
+    space.do("recover", ".env")  # unpacking has made it look edited, so the undo leaves it
     assert summary(space.path) == expected["start"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.harness import TMFS, Tracked, in_turns, sh, show, timed
 
 FIVE = ("fs/ext4/inode.c", "net/ipv4/tcp.c", "kernel/sched/core.c", "mm/memory.c", "sound/core/pcm.c")
+WARM = "rg -uuu -c nothing > /dev/null"
 _edits = itertools.count()
 
 
@@ -115,6 +116,7 @@ def first_checkpoint(bench):
 
         def mount(own=own, stalls=stalls):
             bench.fresh_state()
+            sh(WARM, own)
             began = time.perf_counter()
             with subprocess.Popen(
                 [TMFS, "-C", own, "mount"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -131,11 +133,12 @@ def first_checkpoint(bench):
 
         def git_add(bare=bare):
             sh(["git", "init", "-q", "--bare", shadow := bench.scratch()])
+            sh(WARM, bare)
             taken = timed(sh, "git add -A", bare, GIT_DIR=str(shadow), GIT_WORK_TREE=str(bare))
             os.sync()  # or the next contender would wait for these writes
             return taken
 
-        times = in_turns({"tmfs": mount, "git add": git_add}, 3 if size == "8k" else 1, 0)
+        times = in_turns({"tmfs": mount, "git add": git_add}, 3, 0)
         show(f"first checkpoint, {size}", times, faster=times["git add"] / times["tmfs"])
         show("  meanwhile, the slowest", {name: max(taken) for name, taken in stalls.items()})
 

@@ -25,10 +25,15 @@ def _everyday(bench, views, rounds):
         # Each view has inode numbers of its own, and so needs its own index.
         return timed(sh, script, views[name], GIT_INDEX_FILE=f".git/index-{name}")
 
+    def warm(task, name):
+        if task in READS:  # just before, since a system may drop idle pages while the others have their turns
+            run(tasks[task], name)
+        return run(tasks[task], name)
+
     for name in views:
         run("cp .git/index $GIT_INDEX_FILE; git status -s", name)
-    contenders = {(task, name): functools.partial(run, tasks[task], name) for name in views for task in tasks}
-    times = in_turns(contenders, rounds, 2)
+    contenders = {(task, name): functools.partial(warm, task, name) for name in views for task in tasks}
+    times = in_turns(contenders, rounds, 0)
     return {task: {name: times[task, name] for name in views} for task in tasks}
 
 
@@ -38,7 +43,7 @@ def _mean_ratio(times, slower, faster):
 
 def everyday(bench):
     bench.fresh_state()
-    for size, rounds in (("8k", 5), ("80k", 1)):
+    for size, rounds in (("8k", 5), ("80k", 3)):
         views = bench.views(bench.tree(size), bench.tree(size, "tmfs"))
         cold = {name: timed(sh, READS["find"], path) for name, path in views.items()}
         show(f"first walk, {size}", cold, vs_bindfs=cold["bindfs"] / cold["tmfs"])

@@ -52,6 +52,8 @@ def make(top, engine):
     expected["fork"] = summary(fork.path)
     ids = os.listdir(space / ".tm/checkpoints")
     expected["checkpoints"] = {id: summary(space / ".tm/checkpoints" / id) for id in ids}
+    space.do("prune")  # which removes nothing, and shortens the ledger's log
+    space.checkpoint()
     # Killed, so that the spool, the intake log and the ledger's log are in the archive too.
     state, servers = space.state, [fork.pid("fileServer"), space.pid("fileServer")]
     kill(space.pid("orchestrator"))
@@ -66,7 +68,7 @@ def make(top, engine):
 
 
 def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 if __name__ == "__main__":
@@ -74,7 +76,9 @@ if __name__ == "__main__":
     top.mkdir()
     os.environ |= KEY | {"TMFS_STATE_DIR": f"{top}/state", "XDG_CONFIG_HOME": f"{top}/config"}
     with tarfile.open(
-        Path(__file__).parent.with_name("stores") / f"format-{FORMAT_VERSION}.tar.xz", "x:xz"
+        Path(__file__).parent.with_name("stores") / f"format-{FORMAT_VERSION}.tar.xz",
+        "x:xz",
+        format=tarfile.GNU_FORMAT,
     ) as archive:
         for engine in ("git", "manifest", "sealed"):
             make(top, engine)

@@ -104,11 +104,17 @@ class Overlay(RealDirectory):
 
     def _merged_with(self, directory: bytes) -> bytes | None:
         if directory not in self._merged:
-            try:
-                self._merged[directory] = super().readlink(join(directory, ORIGIN))[1:]
-            except (FileNotFoundError, NotADirectoryError):
-                self._merged[directory] = self._beneath(directory)
+            origin = self._origin(directory)
+            self._merged[directory] = self._beneath(directory) if origin is None else origin
         return self._merged[directory]
+
+    def _origin(self, directory: bytes) -> bytes | None:
+        try:
+            return super().readlink(join(directory, ORIGIN))[1:]
+        except OSError as error:
+            if error.errno not in (*files.MISSING, errno.ENAMETOOLONG):
+                raise
+            return None
 
     def _existing_beneath(self, path: bytes) -> bytes:
         if (lower := self._beneath(path)) is None:
@@ -285,7 +291,7 @@ class Overlay(RealDirectory):
         self._provide_parent(path)
         self._hide(path)
         self._merged.pop(path, None)
-        if self.is_on_disk(join(path, ORIGIN)):
+        if self._origin(path) is not None:
             discarded = f"{self._work}/{next(self._serial)}"
             os.chmod(path, 0o700, dir_fd=self.root)
             os.rename(path, discarded, src_dir_fd=self.root)
@@ -312,7 +318,7 @@ class Overlay(RealDirectory):
     def _unmoor(self, path: bytes) -> None:
         """Make what is at `path` independent of where it is."""
         lower = self._merged_with(path) if self._is_directory(path) else None
-        if lower is not None and self._lower.lstat(lower) and not self.is_on_disk(join(path, ORIGIN)):
+        if lower is not None and self._lower.lstat(lower) and self._origin(path) is None:
             with self._quietly_in(path):
                 os.symlink(b"/" + lower, join(path, ORIGIN), dir_fd=self.root)
         self._hide(path)

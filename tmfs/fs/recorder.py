@@ -60,6 +60,7 @@ class Recorder:
         self._tree: bytes | None = None
         self._tree_time = 0
         self._dirty: dict[bytes, int] = {}
+        self.written_since_barrier: set[bytes] = set()
         self._last_outside: set[bytes] = set()
         self._suspects: set[bytes] = set()
         self._gap_epoch = -1
@@ -159,6 +160,7 @@ class Recorder:
             return
         for write in writes:
             self._dirty[write.path] = self._epoch
+            self.written_since_barrier.add(write.path)
             self._last_outside.discard(write.path)
         if writer is not None and OWN_STAMP in writer.stamps:
             return
@@ -199,6 +201,7 @@ class Recorder:
         self._epoch += 1
         self._agents = frozenset(agents)
         self._suspects.clear()
+        self.written_since_barrier.clear()
         self._last_outside.clear()
         return reply
 

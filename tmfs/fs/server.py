@@ -161,6 +161,10 @@ class FileServer:
         writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
         return self._recorder.barrier(agents) | {"blind": self._view.blind, "writing": writing}
 
+    async def _do_written(self, paths: list[str]) -> list[str]:
+        self._view.catch_up()
+        return [path for path in paths if os.fsencode(path) in self._recorder.written_since_barrier]
+
     async def _do_captured(self, epoch: int, tree: str) -> None:
         self._recorder.captured(epoch, bytes.fromhex(tree))
 

@@ -228,13 +228,18 @@ class Capturer:
         nobody = Author(Evidence.UNOBSERVED)
         unwatched = row.mode == "no-mount"
         author = Attribution(workspace.turns, workspace.writes).without_mount() if unwatched else nobody
-        for change in self._changes(row, tree, unwatched):
+        changes = list(self._changes(row, tree, unwatched))
+        # Writers go on during a capture, so it may have read a change whose row is still on its way.
+        rowless = [] if self._gap else [change.path for change in changes if change.path not in written]
+        pending = workspace.tracker.written_since_barrier(rowless) if rowless else ()
+        for change in changes:
             path, op = change.path, change.op
             if path in aliases:
                 through = workspace.writes.on_path(aliases[path], row.captured)[-1]
                 yield Write(now, op, path, before_of(change.before), None), through.author
             elif path not in written:
-                yield Write(now, op, path, before_of(change.before), None), author
+                if path not in pending:
+                    yield Write(now, op, path, before_of(change.before), None), author
             elif self._gap and self._changed_after(path, row.captured):
                 yield Write(now, op, path, UNOBSERVED, None), nobody
 

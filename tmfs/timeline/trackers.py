@@ -39,6 +39,10 @@ class Tracker:
     def barrier(self, agents: list[int]) -> Barrier:
         return Barrier(scan=True)
 
+    def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
+        """Those of `paths` whose rows will come with the next barrier."""
+        return set()
+
     def captured(self, barrier: Barrier, tree: bytes) -> None:
         pass
 
@@ -119,6 +123,9 @@ class MountTracker(Tracker):
             reply["suspects"] += first["suspects"]
         suspects, writing = ([os.fsencode(path) for path in reply[key]] for key in ("suspects", "writing"))
         return Barrier(reply["segment"], reply["epoch"], reply["blind"], reply["gap"], suspects, writing)
+
+    def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
+        return set(map(os.fsencode, self._ask(do="written", paths=list(map(os.fsdecode, paths)))))
 
     def captured(self, barrier: Barrier, tree: bytes) -> None:
         self._tell(do="captured", epoch=barrier.epoch, tree=tree.hex())

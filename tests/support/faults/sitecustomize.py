@@ -25,6 +25,8 @@ STEPS = {
     "clean_up",
     "_root_unlocked",
 }
+# Between a capture's barrier and its reading. It is reached by name only.
+UNCOUNTED = "_scan_within_limits"
 
 
 def is_step(frame):
@@ -41,10 +43,10 @@ def watch(path):
             return
         if frame.f_code.co_name == "carry_out":
             count = 0
-        elif is_step(frame) and os.path.exists(path):
+        elif (is_step(frame) or frame.f_code.co_name == UNCOUNTED) and os.path.exists(path):
             with open(path) as file:
                 fault = json.load(file)
-            count += 1
+            count += is_step(frame)
             if fault["step"] in (count, frame.f_code.co_name):
                 os.unlink(path)
                 subprocess.run(["sh", "-c", fault["run"]], env={"PATH": os.environ["PATH"]}, check=True)
