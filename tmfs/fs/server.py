@@ -16,7 +16,7 @@ import msgspec
 import pyfuse3
 import trio
 
-from tmfs.errors import TmfsError
+from tmfs.errors import TmfsError, from_os_error
 from tmfs.fs.adapter import Adapter
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Deferred
@@ -224,6 +224,8 @@ def main() -> None:
         trio.run(FileServer(launch).serve)
     except TmfsError as error:
         background.report_start(error)
+    except OSError as error:  # as it started; later ones come in a group
+        background.report_start(from_os_error(error))
     except BaseException:
         log.exception("the file server failed")
     # Closing the descriptor unmounts; an orderly exit could wait for a thread that is in the kernel.
