@@ -1,13 +1,15 @@
 """What a checkpoint holds, on both engines, and browsing it."""
 
 import errno
+import json
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from scripted.dsh import until
 from support import trees
+from support.space import TMFS
 
 NOT_CAPTURED = (".git", ".env", "data")
 
@@ -120,16 +122,53 @@ def test_a_write_through_one_hard_link_changes_every_name(any_space):
     assert space.do("blame", "src/twin")["writes"][0]["session"] == "agent"
 
 
-def test_eight_clients_at_once(space):
-    def work(index):
-        (space / f"file{index}").write_text(str(index))
-        return space.checkpoint()
+def test_eight_clients_at_once_of_which_one_is_killed(space):
+    clients = []
+    for index in range(8):
+        (space / f"file{index}").write_bytes(os.urandom(1 << 20))
+        clients.append(
+            subprocess.Popen([*TMFS, "--json", "checkpoint"], cwd=space.path, stdout=subprocess.PIPE)
+        )
+    until(lambda: space.do("status")["latest"] != "c1")
+    clients[-1].kill()
+    outputs = [client.communicate(timeout=60)[0] for client in clients]
+    taken = [json.loads(output)["id"] for output in outputs[:-1]]
+    assert len(set(taken)) == 7
+    for index, id in enumerate([*taken, space.checkpoint()]):
+        assert (space / f".tm/checkpoints/{id}/file{index}").read_bytes() == (
+            space / f"file{index}"
+        ).read_bytes()
 
-    with ThreadPoolExecutor(8) as pool:
-        taken = list(pool.map(work, range(8)))
-    assert len(set(taken)) == 8
-    for index, id in enumerate(taken):
-        assert (space / f".tm/checkpoints/{id}/file{index}").read_text() == str(index)
+
+def test_a_large_file_is_stored_once_and_the_projects_git_does_not_grow(space):
+    (space / "big").write_bytes(os.urandom(4 << 20))
+    repository = trees.exact(space / ".git")
+    for index in range(100):
+        (space / "notes.txt").write_text(str(index))
+        os.utime(space / "big")
+        space.checkpoint()
+    assert 4 << 20 < space.do("storage")["parts"]["checkpoints"] < 5 << 20
+    assert trees.exact(space / ".git") == repository
+
+
+def test_a_checkpoint_among_250_000_files_reads_no_more_than_among_ten(spaces):
+    def reads(space):
+        space.do("mount")
+        space.checkpoint()
+        counters = Path(f"/proc/{space.pid('orchestrator')}/io")
+        before = int(counters.read_text().split()[5])
+        space.human("echo x >> src/lib.py")
+        assert space.do("checkpoint")["changed"] == 1
+        return int(counters.read_text().split()[5]) - before
+
+    large = spaces(name="large", mount=None)
+    for folder in range(500):
+        trees.build(
+            directory := large / f"{'node_modules' if folder >= 20 else 'own'}/{folder}", {"0": str(folder)}
+        )
+        for index in range(1, 500):
+            os.link(f"{directory}/0", f"{directory}/{index}")
+    assert reads(large) < 2 * reads(spaces(mount=None))
 
 
 def test_git_init_keeps_the_history(spaces):

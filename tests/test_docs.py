@@ -63,3 +63,10 @@ def test_the_readmes_first_undo(spaces):
     )
     assert "lib.py" in said and "Undid turn 1" in said and "Unmounted" in said
     assert space.exact() == before
+
+
+def test_the_tests_that_the_docs_name_exist():
+    table = (ROOT / "docs/reliability.md").read_text().partition("| Fault | Test |")[2].partition("\n\n")[0]
+    source = "".join(path.read_text() for path in ROOT.glob("tests/test_*.py"))
+    names = re.findall(r"`(\w+_\w+)`", table)
+    assert len(names) > 20 and [name for name in names if f"def test_{name}" not in source] == []

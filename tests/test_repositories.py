@@ -72,6 +72,21 @@ def test_submodules_and_nested_repositories(spaces, tmp_path):
     assert "git -C nested switch main" in str(space.refused("UNSUPPORTED_WORKSPACE_STATE", "undo"))
 
 
+def test_a_kill_during_a_checkpoint_leaves_every_repository_working(fault, spaces, tmp_path):
+    trees.make_repository(tmp_path / "library", {"lib.c": "lib\n"})
+    space = spaces(mount=None)
+    space.human(SUBMODULE)
+    trees.make_repository(space / "nested", {"n.txt": "n\n"})
+    space.do("mount")
+    space.human("echo x > vendor/lib.c; echo x > nested/n.txt")
+    fault("_scan_within_limits", "kill -9 $PPID")
+    space.refused("ORCHESTRATOR_LOST", "checkpoint")
+    held = space / f".tm/checkpoints/{space.checkpoint()}"
+    for top, name in (("vendor", "lib.c"), ("nested", "n.txt")):
+        assert trees.git(space / top, "status", "--porcelain") == f" M {name}\n"
+        assert (held / top / name).read_text() == "x\n"
+
+
 def test_a_linked_worktree(spaces, tmp_path):
     trees.make_repository(tmp_path / "main", {"a": "a\n"})
     trees.git(tmp_path / "main", "worktree", "add", "-q", "-b", "side", "../work")
