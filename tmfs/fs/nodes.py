@@ -140,7 +140,16 @@ class Authorship:
 
 
 class Handle:
-    __slots__ = ("appends", "descriptor", "names", "node", "number", "offsets_stale", "writer")
+    __slots__ = (
+        "appends",
+        "descriptor",
+        "descriptor_appends",
+        "names",
+        "node",
+        "number",
+        "offsets_stale",
+        "writer",
+    )
 
     def __init__(self, number: int, node: Node, descriptor: int | None, writer: Writer | None) -> None:
         self.number = number
@@ -148,7 +157,7 @@ class Handle:
         # None until the first read: a file that the kernel has cached is never read.
         self.descriptor = descriptor
         self.writer = writer
-        self.appends = False
+        self.appends = self.descriptor_appends = False
         self.offsets_stale = False
         self.names: list[bytes] = []
 

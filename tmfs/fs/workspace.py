@@ -1,6 +1,7 @@
 """The writing half of a file system: each change is kept, done, and recorded, in that order."""
 
 import errno
+import fcntl
 import os
 import stat
 import time
@@ -143,7 +144,10 @@ class WorkspaceView(WatchedView):
 
         def write() -> None:
             nonlocal written
-            written = os.pwritev(descriptor, [data], offset, os.RWF_APPEND if to_end else 0)
+            if to_end != handle.descriptor_appends:  # not RWF_APPEND, which portable builds of Python lack
+                fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND * to_end)
+                handle.descriptor_appends = to_end
+            written = os.pwrite(descriptor, data, offset)
 
         authorship = authorship_of(node)
         if authorship.last is handle and (to_end or offset >= authorship.unkept):

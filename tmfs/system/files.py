@@ -79,7 +79,7 @@ def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> int:
 
 
 def in_memory(content: bytes) -> int:
-    descriptor = os.memfd_create("tmfs")
+    descriptor = syscalls.memory_file()
     write_chunks(descriptor, [content])
     return descriptor
 

@@ -10,18 +10,25 @@ RENAME_EXCHANGE = 2
 
 _AT_FDCWD = -100
 _CLONE_NEWUSER, _CLONE_NEWNS, _MS_BIND = 0x10000000, 0x20000, 0x1000
+_MFD_CLOEXEC = 1
 _STATX_BTIME = 0x800
 _STATX_BTIME_OFFSET = 80
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name: str, *arguments: object) -> None:
+def _call(name: str, *arguments: object) -> int:
     if not hasattr(_libc, name):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    if getattr(_libc, name)(*arguments) != 0:
+    if (result := int(getattr(_libc, name)(*arguments))) < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
+    return result
+
+
+def memory_file() -> int:
+    """Portable builds of Python, such as conda's, have no `os.memfd_create`."""
+    return _call("memfd_create", b"tmfs", _MFD_CLOEXEC)
 
 
 def rename(source_dir: int, source: bytes, target_dir: int, target: bytes, flags: int = 0) -> None:
