@@ -1,5 +1,6 @@
 """The docs stay true to the program."""
 
+import inspect
 import os
 import re
 import shlex
@@ -7,7 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tmfs.cli.terminal import Terminal
 from tmfs.commands.parse import parse_command_line
+from tmfs.commands.table import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -50,6 +53,13 @@ def test_every_example_parses():
     assert len(lines) > 80
     for line in lines:
         assert parse_command_line(shlex.split(re.split(" (?:&&|>) ", line)[0], comments=True)).command.listed
+
+
+def test_every_argument_reaches_its_handler():
+    for command in COMMANDS.values():
+        arguments = dict.fromkeys(parameter.name for parameter in command.parameters)
+        assert inspect.signature(Terminal.command).bind(None, command.name, **arguments)
+        assert inspect.signature(command.load()).bind_partial(None, **arguments)
 
 
 def test_the_readmes_first_undo(spaces):

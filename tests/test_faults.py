@@ -1,6 +1,7 @@
 """Full disks, damaged state and low limits: nothing is lost, nothing hangs, and the error says what to do."""
 
 import errno
+import json
 import os
 import resource
 import shlex
@@ -10,9 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripted.dsh import until
 from support import trees
-from support.space import TMFS, await_exit, kill
+from support.space import TMFS, await_exit, cli, kill
 
 from tmfs.errors import TmfsError
 from tmfs.system import mounts
@@ -141,8 +141,7 @@ def test_a_truncated_ledger(either_engine, part, share):
         kill(pid)
     os.truncate(ledger, int(os.path.getsize(ledger) * share))
     space.expected_log.append("ledger")
-    until(lambda: all(mount.path != str(space.path) for mount in mounts.tmfs_mounts()))
-    if refusal := space.json("mount").get("error"):
+    if refusal := json.loads(cli("--json", "-C", space.path, "mount", cwd="/").stdout).get("error"):
         assert refusal["code"] == "LEDGER_DAMAGED" and "fsck --repair" in refusal["message"]
         assert space.cli("fsck", "--repair").returncode == 0
         space.do("mount")

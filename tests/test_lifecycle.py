@@ -93,16 +93,19 @@ def test_a_sandboxes_copy_of_the_mount_does_not_keep_the_server(space):
         assert not processes.is_running(server)
 
 
-@pytest.mark.parametrize("also_the_helper", [False, True])
-def test_a_dead_mount_is_diagnosed_and_cleared(space, also_the_helper):
+@pytest.mark.parametrize("survivor", ["helper", "orchestrator", None])
+def test_a_dead_mount_is_diagnosed_and_cleared(space, survivor):
     space.expected_log.append("has gone")
     space.human("echo synced > app.py; sync app.py")
     server = space.pid("fileServer")
-    for helper in (
-        Path(f"/proc/{server}/task/{server}/children").read_text().split() if also_the_helper else ()
-    ):
-        kill(int(helper))  # the one that would have unmounted
+    # Either of these two unmounts it.
+    helper = int(Path(f"/proc/{server}/task/{server}/children").read_text())
+    for name, pid in {"orchestrator": space.pid("orchestrator"), "helper": helper}.items():
+        if name != survivor:
+            kill(pid)
     kill(server)
+    if survivor == "orchestrator":
+        until(lambda: os.path.exists(space / "app.py"))
     assert "file server stopped" in cli("-C", space.path, "status", cwd="/").stdout
     assert space.texts()["app.py"] == "synced\n"
     assert space.json("mount")["mounted"]

@@ -34,7 +34,7 @@ class Terminal:
         directory = client.resolve_directory(self.request.directory)
         return directory, client.find_workspace(directory, create=create)
 
-    def command(self, name: str, **arguments: object) -> Answer:
+    def command(self, name: str, /, **arguments: object) -> Answer:
         """Run a command in the orchestrator."""
         command = COMMANDS[name]
         try:

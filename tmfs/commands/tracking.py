@@ -2,18 +2,13 @@
 
 import os
 import shlex
-import stat
-from contextlib import suppress
 
 from tmfs.commands.context import Context
 from tmfs.commands.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
-from tmfs.paths import in_git_directory, split
-from tmfs.settings import native_paths
-from tmfs.store import trees
-from tmfs.store.entry import Kind
-from tmfs.system import files, processes
+from tmfs.system import processes
 from tmfs.timeline import forks, mounting
+from tmfs.timeline.native import prepare_native_paths
 from tmfs.timeline.trackers import MountTracker
 from tmfs.timeline.workspace import Workspace
 
@@ -67,38 +62,16 @@ def attach(context: Context, native: bool = False) -> Reply:
     reply.data["cwd"] = os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/")
     settings = workspace.project.settings
     reply.data |= {"keyVariables": settings.key_variables(), "autoSnapshot": settings.auto_snapshot}
-    # A fork's files are on no one directory of the disk.
-    if native and settings.native_paths and workspace.tracker.mount and not isinstance(workspace, forks.Fork):
-        wanted = {path: _provide_native(workspace, path) for path in native_paths(settings)}
-        paths = [os.fsdecode(path) for path, usable in wanted.items() if usable]
+    wanted = prepare_native_paths(workspace) if native else {}
+    if paths := [path for path, usable in wanted.items() if usable]:
         source = f"/proc/{os.getpid()}/fd/{workspace.root}"
-        reply.data["native"] = {"source": source, "target": workspace.path, "paths": paths} if paths else None
-        reply.data["notes"] = [
-            f"{os.fsdecode(path)} is in nativePaths but is not an ignored directory, so it stays on the mount."
-            for path, usable in wanted.items()
-            if not usable
-        ]
+        reply.data["native"] = {"source": source, "target": workspace.path, "paths": paths}
+    reply.data["notes"] = [
+        f"{path} is in nativePaths but is not an ignored directory, so it stays on the mount."
+        for path in wanted
+        if path not in paths
+    ]
     return reply
-
-
-def _provide_native(workspace: Workspace, path: bytes) -> bool:
-    """Make the directory if it is missing. False unless it is one that checkpoints leave out."""
-    directory, name = split(path)
-    with (
-        suppress(OSError),
-        workspace.project.lock,
-        workspace.opened_for_writing() as root,
-        files.directory_at(root, directory) as parent,
-    ):
-        if missing := files.lstat_or_none(name, parent) is None:
-            os.mkdir(name, dir_fd=parent)
-            os.chmod(name, stat.S_IMODE(os.fstat(parent).st_mode), dir_fd=parent)
-        entry = trees.lookup(workspace.engine, workspace.capture().tree, path)
-        if entry and entry.kind is Kind.IGNORED and not in_git_directory(path):
-            return stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
-        if missing:
-            os.rmdir(name, dir_fd=parent)
-    return False
 
 
 def stop(context: Context) -> Reply:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -52,6 +53,13 @@ class Starting:
             raise TmfsError.from_json(json.loads(line))
         hint = f"The cause is at the end of {self._log}."
         raise TmfsError("START_FAILED", f"{self._module} stopped as it started.", hint)
+
+    def after_exit(self, action: Callable[[], object]) -> None:
+        def wait() -> None:
+            self._process.wait()
+            action()
+
+        threading.Thread(target=wait, daemon=True).start()
 
     def abandon(self) -> None:
         with self._process:

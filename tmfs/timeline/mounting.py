@@ -177,10 +177,18 @@ def _mount(workspace: Workspace, mount_point: str, server: background.Starting |
         workspace.project.keys,
         layers,
     )
-    (server or spawn_server(workspace.project)).begin(msgspec.to_builtins(launch))
+    server = server or spawn_server(workspace.project)
+    server.begin(msgspec.to_builtins(launch))
+    server.after_exit(lambda: _uncover(workspace))
     tracker = MountTracker(state.server_socket(workspace.name), state.project, workspace.name)
     os.close(tracker.root)
     workspace.use(tracker)
+
+
+def _uncover(workspace: Workspace) -> None:
+    """libfuse's `auto_unmount` now and then leaves a dead mount in place."""
+    with suppress(OSError), workspace.project.lock:
+        mounts.clear_if_dead(workspace.project.state.project, workspace.name)
 
 
 def _prepare_mount_point(root: str, mount_point: str) -> None:
