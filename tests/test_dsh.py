@@ -27,6 +27,11 @@ def dsh(project, tmp_path):
         yield dsh
 
 
+def await_recorded(space):
+    """DSH does not wait for a turn's closing checkpoint."""
+    until(lambda: not space.do("status")["running"])
+
+
 def last_write(space, path):
     return space.do("blame", path)["writes"][0]
 
@@ -40,6 +45,7 @@ def test_three_turns_are_blamed_browsed_and_undone(project, dsh):
     states.append(project.exact())
     damage = "sed -i s/util/bad/ src/deep/util.py; rm -r data .env; mv notes.txt n; test $$ -lt 20"
     assert dsh.turn(session, "THIRD", [bash(damage)]) == COMPLETED
+    await_recorded(project)
     states.append(project.exact())
     assert len({json.dumps(repr(state)) for state in states}) == 4
 
@@ -259,6 +265,7 @@ def test_a_fork_that_the_host_cannot_open_leaves_nothing(project, tmp_path):
     with Dsh(project.path, tmp_path / "dsh", rows=[{"insert": [{"id": "s", "name": str(saboteur)}]}]) as dsh:
         session = dsh.start().new_session()
         dsh.turn(session, "FIRST", "Fine.")
+        await_recorded(project)
         before = project.do("tree")
         assert "not today" in dsh.slash(session, "/tm-fork latest alt")["text"]
         assert (project.do("tree"), os.listdir(f"{project.state.directory}/forks")) == (before, [])
