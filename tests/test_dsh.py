@@ -189,6 +189,7 @@ def test_a_busy_session_refuses_and_dead_processes_are_replaced(project, dsh):
     until(lambda: dsh.turn_ends(session))
     assert last_write(project, "ended")["turn"] == 1
 
+    await_recorded(project)
     kill(project.pid("fileServer"))
     until(lambda: not project.do("status")["mounted"])
     assert dsh.turn(session, "AGAIN", [write("later", "1")]) == COMPLETED
