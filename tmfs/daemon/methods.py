@@ -19,7 +19,7 @@ from tmfs.commands.table import agent_commands
 from tmfs.errors import TmfsError
 from tmfs.system import stamps
 from tmfs.timeline import agents, hooked
-from tmfs.timeline.agents import AnyPath, CallInfo, Number, SessionInfo
+from tmfs.timeline.agents import CallInfo, Number, PathText, SessionInfo
 from tmfs.timeline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Methods:
     def command(
         self,
         name: str,
-        cwd: AnyPath,
+        cwd: PathText,
         arguments: dict[str, Any] | None = None,
         session: str | None = None,
         color: bool = False,
@@ -66,7 +66,7 @@ class Methods:
         parse.check_arguments(command, arguments or {})
         return self._run(command, arguments or {}, self._context(cwd, session, "tmfs "), color)
 
-    def slash(self, name: str, line: str, cwd: AnyPath, session: SessionInfo) -> dict[str, Any]:
+    def slash(self, name: str, line: str, cwd: PathText, session: SessionInfo) -> dict[str, Any]:
         """A command as it was typed inside an agent."""
         command = parse.find_command(name)
         if command not in agent_commands():

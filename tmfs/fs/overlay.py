@@ -147,7 +147,7 @@ class Overlay(RealDirectory):
             return self._lower.readlink(self._existing_beneath(path))
 
     def open(self, path: bytes, flags: int, mode: int = 0) -> int:
-        if path.endswith(b".git/index") and not flags & (os.O_ACCMODE | os.O_PATH):
+        if (b"/" + path).endswith(b"/.git/index") and not flags & (os.O_ACCMODE | os.O_PATH):
             self._complete_index(path)
         try:
             return super().open(path, flags, mode)

@@ -22,7 +22,7 @@ _LOG_BYTES = 4 << 20
 class Starting:
     """`module`, detached from this terminal. It does its imports while the caller gets its arguments ready."""
 
-    def __init__(self, module: str, log: str) -> None:
+    def __init__(self, module: str, log: str, after_exit: Callable[[], None] = lambda: None) -> None:
         self._module, self._log = module, log
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "DSH_"))}
         environment[RUN_VARIABLE] = OWN_STAMP
@@ -36,7 +36,12 @@ class Starting:
                 env=environment,
                 start_new_session=True,
             )
-        threading.Thread(target=self._process.wait, daemon=True).start()
+
+        def reap() -> None:
+            self._process.wait()
+            after_exit()
+
+        threading.Thread(target=reap, daemon=True).start()
 
     def begin(self, arguments: dict[str, Any]) -> None:
         """Wait until it reports that it is ready. The arguments go through a pipe, since they may hold keys."""
@@ -53,13 +58,6 @@ class Starting:
             raise TmfsError.from_json(json.loads(line))
         hint = f"The cause is at the end of {self._log}."
         raise TmfsError("START_FAILED", f"{self._module} stopped as it started.", hint)
-
-    def after_exit(self, action: Callable[[], object]) -> None:
-        def wait() -> None:
-            self._process.wait()
-            action()
-
-        threading.Thread(target=wait, daemon=True).start()
 
     def abandon(self) -> None:
         with self._process:

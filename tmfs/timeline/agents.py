@@ -16,7 +16,7 @@ from tmfs.timeline.workspace import Workspace
 _LONGEST_TEXT = 2000
 # An id, a count or a pid, as an agent may send it.
 Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
-AnyPath = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
+PathText = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
@@ -153,7 +153,7 @@ class CallInfo(msgspec.Struct, frozen=True):
     tool: str
     summary: str = ""
     # Absolute paths that its arguments name.
-    targets: tuple[AnyPath, ...] = ()
+    targets: tuple[PathText, ...] = ()
     worker: str | None = None
     parent: str | None = None
 

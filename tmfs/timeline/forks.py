@@ -168,7 +168,7 @@ def create(workspace: Workspace, base: Checkpoint, name: str) -> tuple[Fork, lis
     if isinstance(parent, Fork):
         mounting.ensure(parent)
     _remove_directories(project, name)  # of an attempt that was cut short
-    server = mounting.spawn_server(project)
+    server = mounting.spawn_server(project, name)
     try:
         lower = trees.with_entries(engine, base.tree, _newly_ignored(parent, base))
         os.makedirs(upper := project.state.upper(name))

@@ -74,8 +74,13 @@ def is_on(workspace: Workspace) -> bool:
     return workspace.tracker.mount is not None or workspace.record.read().mode == "no-mount"
 
 
-def spawn_server(project: Project) -> background.Starting:
-    return background.Starting("tmfs.fs.server", project.state.log)
+def spawn_server(project: Project, workspace: str) -> background.Starting:
+    def uncover() -> None:
+        # libfuse's `auto_unmount` now and then leaves a dead mount in place.
+        with suppress(OSError), project.lock:
+            mounts.clear_if_dead(project.state.project, workspace)
+
+    return background.Starting("tmfs.fs.server", project.state.log, uncover)
 
 
 def start(
@@ -177,18 +182,11 @@ def _mount(workspace: Workspace, mount_point: str, server: background.Starting |
         workspace.project.keys,
         layers,
     )
-    server = server or spawn_server(workspace.project)
+    server = server or spawn_server(workspace.project, workspace.name)
     server.begin(msgspec.to_builtins(launch))
-    server.after_exit(lambda: _uncover(workspace))
     tracker = MountTracker(state.server_socket(workspace.name), state.project, workspace.name)
     os.close(tracker.root)
     workspace.use(tracker)
-
-
-def _uncover(workspace: Workspace) -> None:
-    """libfuse's `auto_unmount` now and then leaves a dead mount in place."""
-    with suppress(OSError), workspace.project.lock:
-        mounts.clear_if_dead(workspace.project.state.project, workspace.name)
 
 
 def _prepare_mount_point(root: str, mount_point: str) -> None:
