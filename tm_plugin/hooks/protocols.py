@@ -16,7 +16,7 @@ class Protocol(NamedTuple):
     home_variable: str
     default_home: str
     settings: str
-    # The agent's events, each with its kind in `tmfs.timeline.hooked`.
+    # The agent's events, each with its kind in `tmfs.agents.hook_events`.
     events: dict[str, str]
     # Tools that need no checkpoint. One that starts a subagent is among them: the subagent's calls are reported.
     read_only: str

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.commands.parse import Help, parse_command_line
-from tmfs.commands.text import RED, paint
+from tmfs.commands.render.text import RED, paint
 from tmfs.errors import TmfsError, from_os_error
 from tmfs.paths import printable
 

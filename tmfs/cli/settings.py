@@ -5,8 +5,8 @@ import sys
 
 from tmfs import configuration
 from tmfs.cli.terminal import Answer, Terminal
-from tmfs.commands import configuring
-from tmfs.commands.text import Reply
+from tmfs.commands.handlers import config as configuring
+from tmfs.commands.render.text import Reply
 from tmfs.errors import TmfsError
 from tmfs.state import State
 
@@ -40,14 +40,14 @@ def attach_plugin(terminal: Terminal, settings: str) -> Answer:
 
 
 def doctor(terminal: Terminal, error: TmfsError) -> Answer:
-    from tmfs.commands import doctor as diagnosis  # it loads as much as an orchestrator does
+    from tmfs.commands.handlers import doctor as diagnosis  # it loads as much as an orchestrator does
 
     return _answer(terminal, diagnosis.without_orchestrator(_state(terminal), error))
 
 
 def fsck(terminal: Terminal, error: TmfsError) -> Answer:
-    from tmfs.commands import checking
-    from tmfs.timeline import salvage
+    from tmfs.commands.handlers import fsck as checking
+    from tmfs.upkeep import salvage
 
     if error.code != salvage.CODE or not terminal.request.arguments.get("repair"):
         raise error

@@ -4,10 +4,10 @@ import os
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from tmfs.agents.lifecycle import storable
 from tmfs.errors import TmfsError
 from tmfs.ledger.turns import Session
-from tmfs.timeline.agents import storable
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 
 class Host(Protocol):

@@ -8,7 +8,7 @@ import apsw
 
 from tmfs.errors import TmfsError, from_os_error
 from tmfs.state import State
-from tmfs.timeline import salvage
+from tmfs.upkeep import salvage
 
 log = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 import trio
 
+from tmfs.agents import hook_events, lifecycle
+from tmfs.agents.lifecycle import CallInfo, Number, PathText, SessionInfo
 from tmfs.commands import parse
 from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
 from tmfs.commands.table import agent_commands
 from tmfs.errors import TmfsError
 from tmfs.system import stamps
-from tmfs.timeline import agents, hooked
-from tmfs.timeline.agents import CallInfo, Number, PathText, SessionInfo
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from tmfs.daemon.orchestrator import Orchestrator
@@ -94,13 +94,13 @@ class Methods:
 
     def announce(self, session: SessionInfo) -> None:
         """An agent that can be asked to hold or fork its sessions says that it has this one."""
-        timeline = agents.register(self._workspace, session).timeline
+        timeline = lifecycle.register(self._workspace, session).timeline
         if session.host is not None:
             self._peer.timelines.setdefault(timeline, set()).add(session.id)
             self._peer.can_fork = session.host == "fork"
 
     def begin_turn(self, session: SessionInfo, prompt: str = "") -> dict[str, Any]:
-        turn, notices = agents.begin_turn(self._workspace, session, prompt, self._peer.process)
+        turn, notices = lifecycle.begin_turn(self._workspace, session, prompt, self._peer.process)
         self.announce(session)
         trio.from_thread.run_sync(self._orchestrator.turn_began)
         return {"turn": turn.id, "number": turn.number, "notices": notices}
@@ -114,7 +114,7 @@ class Methods:
         question: str | None = None,
         answer: str | None = None,
     ) -> None:
-        agents.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
+        lifecycle.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
         trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
 
     def begin_call(
@@ -122,20 +122,20 @@ class Methods:
     ) -> str:
         """With `in_process`, what the caller's own process writes meanwhile is the call's too."""
         with self._workspace.project.lock:
-            stamp = agents.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
+            stamp = lifecycle.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
             if in_process:
-                stamp = hooked.restamp(self._workspace, stamp, stamps.IN_PROCESS_PREFIX + stamp)
+                stamp = hook_events.restamp(self._workspace, stamp, stamps.IN_PROCESS_PREFIX + stamp)
         trio.from_thread.run_sync(self._orchestrator.turn_began)
         return stamp
 
     def end_call(
         self, stamp: str, outcome: Outcome, error: str | None = None, background: bool = False
     ) -> None:
-        agents.end_call(self._workspace, stamp, outcome, error, background)
+        lifecycle.end_call(self._workspace, stamp, outcome, error, background)
 
-    def hook(self, event: hooked.Event) -> list[str]:
+    def hook(self, event: hook_events.Event) -> list[str]:
         """An event of an agent that reports through short-lived hooks. Returns what to tell its model."""
-        notices = hooked.take(self._workspace, event)
+        notices = hook_events.take(self._workspace, event)
         if event.kind in ("prompt", "call"):
             trio.from_thread.run_sync(self._orchestrator.turn_began)
         elif event.kind in ("stop", "exit"):

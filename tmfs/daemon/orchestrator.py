@@ -8,18 +8,20 @@ from contextlib import contextmanager, suppress
 
 import trio
 
+from tmfs.agents import lifecycle
 from tmfs.commands.context import Host
 from tmfs.daemon.failures import reporting
 from tmfs.daemon.peer import Conversation, Peer
 from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
+from tmfs.git.repository import Repository
 from tmfs.restore import journal
 from tmfs.state import MAIN, State
 from tmfs.system import background, streams
-from tmfs.timeline import agents, encrypting, forks, mounting, retention, salvage
-from tmfs.timeline.project import Project
-from tmfs.timeline.repositories import Repository
-from tmfs.timeline.workspace import Workspace
+from tmfs.upkeep import encryption, retention, salvage
+from tmfs.workspace import forks, mounting
+from tmfs.workspace.project import Project
+from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class Orchestrator:
     def __init__(self, state: State, root: str | None) -> None:
         self._state = state
         self.project = _open(state, root)
-        while encrypting.migrate(self.project):
+        while encryption.migrate(self.project):
             self.project = _open(state, root)
         self._workspaces = self.project.workspaces
         self._peers: list[Peer] = []
@@ -170,7 +172,7 @@ class Orchestrator:
 
         def reap() -> bool:
             with suppress(TmfsError), reporting(self._state, "closing abandoned turns"):
-                return sum(map(agents.close_abandoned, list(self._workspaces.values()))) > 0
+                return sum(map(lifecycle.close_abandoned, list(self._workspaces.values()))) > 0
             return False
 
         while True:

@@ -17,7 +17,7 @@ from tmfs.daemon.failures import reporting
 from tmfs.settings import Settings
 from tmfs.state import MAIN, State
 from tmfs.system import files
-from tmfs.timeline import mounting
+from tmfs.workspace import mounting
 
 if TYPE_CHECKING:
     from tmfs.daemon.orchestrator import Orchestrator

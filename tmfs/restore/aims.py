@@ -10,7 +10,7 @@ from tmfs.ledger.turns import Position, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.restore.spans import Role
 from tmfs.state import MAIN
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 
 class Aim(NamedTuple):

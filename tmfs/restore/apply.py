@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from tmfs.capture.live_files import read_path
 from tmfs.paths import join, split
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files, syscalls
-from tmfs.timeline.reading import read_path
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 _NO_FLAGS = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _OWNER_ALL = 0o700

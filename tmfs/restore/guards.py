@@ -3,14 +3,14 @@
 import os
 import shlex
 
+from tmfs.agents.authors import Authors
+from tmfs.effects import detection
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import RepositoryState
 from tmfs.paths import ancestors, printable, within
 from tmfs.restore.plan import DRIFT, Conflict, Plan
 from tmfs.restore.spans import Role
 from tmfs.system import processes
-from tmfs.timeline import effects
-from tmfs.timeline.authors import Authors
 
 _OBJECTS = b".git/objects/"
 
@@ -92,6 +92,6 @@ def _blocker(git: str, then: RepositoryState | None, now: RepositoryState) -> Tm
 def check_effects(plan: Plan) -> None:
     aim = plan.aim
     if aim.merged is None:  # adopting takes nothing back
-        plan.effects = effects.left_behind(plan.workspace, aim.target, aim.turns, aim.calls)
+        plan.effects = detection.left_behind(plan.workspace, aim.target, aim.turns, aim.calls)
     if plan.options.require_effects_resolved or plan.workspace.project.settings.require_effects_resolved:
         plan.blocker = plan.blocker or plan.effects.refusal()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tmfs.agents.authors import Authors
 from tmfs.paths import within
 from tmfs.restore.merge import Merger
 from tmfs.restore.past import Unknown, version_of
@@ -10,7 +11,6 @@ from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Kind
 from tmfs.store.trees import Change
-from tmfs.timeline.authors import Authors
 
 
 def merge_incoming(plan: Plan, merger: Merger, old: bytes, new: bytes) -> None:

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from tmfs.capture.live_files import read_path
+from tmfs.capture.trackers import Barrier
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.events import Write, before_of
@@ -23,9 +25,7 @@ from tmfs.restore.apply import Applier, Interfered, reverse
 from tmfs.restore.plan import DRIFT, Plan
 from tmfs.store.entry import Entry
 from tmfs.store.trees import Change
-from tmfs.timeline.reading import read_path
-from tmfs.timeline.trackers import Barrier
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

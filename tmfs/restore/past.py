@@ -4,15 +4,15 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tmfs.capture.capturer import Snapshot
+from tmfs.capture.live_files import read_path
 from tmfs.ledger.events import Before, Was
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import is_staging
 from tmfs.store import trees
 from tmfs.store.entry import LINK_MODE, Entry, Kind
 from tmfs.store.quarantine import NotKept
-from tmfs.timeline.capture import Snapshot
-from tmfs.timeline.reading import read_path
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 
 class Unknown(NamedTuple):

@@ -4,6 +4,8 @@ import hashlib
 import os
 from typing import NamedTuple
 
+from tmfs.capture.capturer import Snapshot
+from tmfs.effects.detection import LeftBehind
 from tmfs.errors import TmfsError
 from tmfs.paths import ancestors, join, printable, split
 from tmfs.restore.aims import Aim
@@ -12,9 +14,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files
-from tmfs.timeline.capture import Snapshot
-from tmfs.timeline.effects import LeftBehind
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 DRIFT = "WORKSPACE_DRIFT"
 MERGE_CONFLICT = "RESTORE_MERGE_CONFLICT"

@@ -4,7 +4,10 @@ import os
 from collections import defaultdict
 from contextlib import closing
 
+from tmfs.agents.authors import Authors
+from tmfs.capture.capturer import Snapshot
 from tmfs.errors import TmfsError
+from tmfs.git.ignore_rules import Rules
 from tmfs.ledger.events import PRESERVED, Was
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, in_git_directory, join, split, within
@@ -18,10 +21,7 @@ from tmfs.restore.spans import Role, Span, surviving_spans, without_taken
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.system import files
-from tmfs.timeline.authors import Authors
-from tmfs.timeline.capture import Snapshot
-from tmfs.timeline.ignore import Rules
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 _IGNORE_FILE = b".gitignore"
 

@@ -7,7 +7,7 @@ import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.restore.plan import Options, Plan
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 
 def invalid(why: str) -> TmfsError:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from tmfs.capture.capturer import Snapshot
 from tmfs.errors import TmfsError
 from tmfs.ledger.events import Was
 from tmfs.ledger.writes import WriteRow
@@ -13,8 +14,7 @@ from tmfs.restore.past import Unknown, Version
 from tmfs.restore.plan import IN_THE_WAY, Conflict, Options, Plan
 from tmfs.restore.spans import Role
 from tmfs.store.entry import Entry
-from tmfs.timeline.capture import Snapshot
-from tmfs.timeline.workspace import Workspace
+from tmfs.workspace.workspace import Workspace
 
 _REMOVALS = ("unlink", "rmdir", "move", "delete")
 # Deletions by different processes of a person's count as one act if they follow this closely.

@@ -50,7 +50,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "end-turn",
         "End a turn that its agent left open",
-        "tm_plugin.hooks.ending:end_turn",
+        "tmfs.commands.handlers.end_turn:end_turn",
         examples=("end-turn", "--session 3f2a end-turn"),
         details="Use it if `undo` says that a session is still working when it is not. No file changes.",
         in_agent=False,

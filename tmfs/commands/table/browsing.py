@@ -21,7 +21,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "turns",
         "List the session's turns, with the checkpoints around each",
-        "tmfs.commands.conversations:turns",
+        "tmfs.commands.handlers.conversations:turns",
         (
             Parameter("limit", "LIMIT", "how many to show (default 20)", "count", "?"),
             Parameter("message", "--message ID", "only the turn that holds this message of the agent's"),
@@ -29,46 +29,46 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("turns", "turns 100"),
     ),
-    Command("sessions", "List the sessions", "tmfs.commands.conversations:sessions", listed=False),
+    Command("sessions", "List the sessions", "tmfs.commands.handlers.conversations:sessions", listed=False),
     Command(
         "checkpoint-for-message",
         "Find the checkpoints around the turn that holds a message",
-        "tmfs.commands.conversations:checkpoint_for_message",
+        "tmfs.commands.handlers.conversations:checkpoint_for_message",
         (Parameter("message", "MESSAGE", "the agent's id of a turn's prompt or last answer"),),
         listed=False,
     ),
     Command(
         "dag",
         "Give the history of the project and its forks as a graph",
-        "tmfs.commands.dag:dag",
+        "tmfs.commands.handlers.dashboard_history:dag",
         (Parameter("after", "--after N", "only the nodes after checkpoint number N", "count"),),
         listed=False,
     ),
     Command(
         "calls",
         "List a turn's tool calls, with the checkpoints around each",
-        "tmfs.commands.dag:calls",
+        "tmfs.commands.handlers.dashboard_history:calls",
         (Parameter("checkpoint", "ID", "any checkpoint of the turn"),),
         listed=False,
     ),
     Command(
         "changes",
         "List what differs between two checkpoints, and who wrote it",
-        "tmfs.commands.browsing:list_changes",
+        "tmfs.commands.handlers.browsing:list_changes",
         _SIDES,
         listed=False,
     ),
     Command(
         "file-diff",
         "Show how one file differs between two checkpoints",
-        "tmfs.commands.browsing:file_diff",
+        "tmfs.commands.handlers.browsing:file_diff",
         (Parameter("path", "PATH", "from the top of the workspace"), *_SIDES),
         listed=False,
     ),
     Command(
         "browse",
         "Show a directory or a file as a checkpoint holds it",
-        "tmfs.commands.browsing:browse",
+        "tmfs.commands.handlers.browsing:browse",
         (
             Parameter("path", "PATH", "from the top of the workspace (default: the top)", repeat="?"),
             Parameter("checkpoint", "--at ID", f"{CHECKPOINT.help} (default: the live files)"),
@@ -78,13 +78,13 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "capabilities",
         "Say what this workspace can do",
-        "tmfs.commands.capabilities:capabilities",
+        "tmfs.commands.handlers.capabilities:capabilities",
         listed=False,
     ),
     Command(
         "workspace-route",
         "Say which directory a session works in",
-        "tmfs.commands.capabilities:workspace_route",
+        "tmfs.commands.handlers.capabilities:workspace_route",
         listed=False,
     ),
 )

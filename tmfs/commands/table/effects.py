@@ -7,7 +7,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "external-record",
         "Declare an effect outside the files",
-        "tmfs.commands.external:record",
+        "tmfs.commands.handlers.effects:record",
         (
             CHECKPOINT,
             Parameter("adapter", "ADAPTER", "the name of what could reverse it"),
@@ -24,7 +24,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "external-list",
         "List the effects that are outstanding",
-        "tmfs.commands.external:list_effects",
+        "tmfs.commands.handlers.effects:list_effects",
         (
             Parameter("checkpoint", "ID", "only those up to this checkpoint", repeat="?"),
             Parameter("all", "--all", "include compensated and acknowledged ones", "switch"),
@@ -34,7 +34,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "external-compensate",
         "Have an effect's adapter reverse it",
-        "tmfs.commands.external:compensate",
+        "tmfs.commands.handlers.effects:compensate",
         (
             CHECKPOINT,
             Parameter("effect", "EFFECT", "the effect's id"),

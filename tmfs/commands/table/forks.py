@@ -7,7 +7,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "fork",
         "Open a checkpoint as a separate workspace",
-        "tmfs.commands.forking:fork",
+        "tmfs.commands.handlers.forks:fork",
         (
             CHECKPOINT,
             Parameter("branch", "BRANCH", "a new name"),
@@ -21,7 +21,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "adopt",
         "Merge a fork's changes into this workspace",
-        "tmfs.commands.forking:adopt",
+        "tmfs.commands.handlers.forks:adopt",
         (Parameter("branch", "BRANCH", "a fork or any other branch"), *RESTORING),
         ("adopt try-sqlite --preview", "adopt try-sqlite"),
         "It merges by default, and `redo` takes it back. Typed inside that fork, it merges into the parent.",
@@ -29,21 +29,21 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "drop",
         "Remove a fork, and keep its checkpoints",
-        "tmfs.commands.forking:drop",
+        "tmfs.commands.handlers.forks:drop",
         (Parameter("branch", "BRANCH", "the fork"),),
         ("drop try-sqlite",),
     ),
     Command(
         "tree",
         "Draw the history: branches, turns and outcomes",
-        "tmfs.commands.graph:tree",
+        "tmfs.commands.handlers.tree:tree",
         (Parameter("limit", "LIMIT", "how many recent steps to draw (default 20)", "count", "?"),),
         ("tree", "tree 100"),
     ),
     Command(
         "reflection",
         "Show what went wrong in attempts from a checkpoint",
-        "tmfs.commands.forking:reflection",
+        "tmfs.commands.handlers.forks:reflection",
         (CHECKPOINT._replace(repeat="?"),),
         ("reflection", "reflection c4"),
         "After a fork, rewind or undo, the model is given this once, with its next prompt.",
@@ -51,7 +51,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "export",
         "Write a checkpoint to a directory or archive, or its history to a bundle",
-        "tmfs.commands.transfer:export",
+        "tmfs.commands.handlers.transfer:export",
         (
             CHECKPOINT,
             Parameter("destination", "DEST", "a new directory, or a .tar, .tar.gz, .tar.xz, .zip or .bundle"),
@@ -63,7 +63,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "import",
         "Add the checkpoints of a bundle, on branches of their own",
-        "tmfs.commands.transfer:import_bundle",
+        "tmfs.commands.handlers.transfer:import_bundle",
         (
             Parameter("bundle", "FILE", "made by `export`"),
             Parameter("name", "--as NAME", "the branches become NAME/main and so on (default: imported)"),

@@ -8,14 +8,14 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "checkpoint",
         "Take a checkpoint now",
-        "tmfs.commands.history:checkpoint",
+        "tmfs.commands.handlers.history:checkpoint",
         (Parameter("label", "-m --message LABEL", "a label, which works in place of the id"),),
         ("checkpoint", 'checkpoint -m "tests pass"'),
     ),
     Command(
         "list",
         "List turns and checkpoints, newest first",
-        "tmfs.commands.history:list_checkpoints",
+        "tmfs.commands.handlers.history:list_checkpoints",
         (
             Parameter("limit", "LIMIT", "how many to show (default 20)", "count", "?"),
             Parameter("all", "--all", "include the checkpoints before tool calls", "switch"),
@@ -25,7 +25,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "diff",
         "Show what differs between two checkpoints",
-        "tmfs.commands.history:diff",
+        "tmfs.commands.handlers.history:diff",
         (
             Parameter("old", "A", "a checkpoint"),
             Parameter("new", "B", "another (default: the live files)", repeat="?"),
@@ -36,7 +36,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "blame",
         "Show who changed a file or directory, newest first",
-        "tmfs.commands.provenance:blame",
+        "tmfs.commands.handlers.provenance:blame",
         (
             Parameter("path", "PATH", "it need not exist any more"),
             Parameter("limit", "-n --limit N", "how many writes to show (default 100)", "count"),
@@ -46,21 +46,21 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "agent-writes",
         "List what the agent wrote in a turn",
-        "tmfs.commands.provenance:agent_writes",
+        "tmfs.commands.handlers.provenance:agent_writes",
         (_TURN_OF,),
         ("agent-writes", "agent-writes c4"),
     ),
     Command(
         "unattributed",
         "List changes during a turn that were not an agent's",
-        "tmfs.commands.provenance:unattributed",
+        "tmfs.commands.handlers.provenance:unattributed",
         (_TURN_OF,),
         ("unattributed", "unattributed c4"),
     ),
     Command(
         "tool-mutations",
         "List a turn's tool calls, with the paths that each changed",
-        "tmfs.commands.provenance:tool_mutations",
+        "tmfs.commands.handlers.provenance:tool_mutations",
         (_TURN_OF,),
         ("tool-mutations", "tool-mutations c4"),
         "Given the checkpoint before one call, it shows that call alone.",

@@ -7,7 +7,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "undo",
         "Take back the session's last turns: files and conversation",
-        "tmfs.commands.restoring:undo",
+        "tmfs.commands.handlers.restoring:undo",
         (Parameter("count", "N", "how many turns (default 1)", "count", "?"), *RESTORING),
         ("undo", "undo 2 --preview", "undo --merge"),
         "Only this session's work goes, its shell commands and subagents included. Other files are left alone.",
@@ -15,7 +15,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "redo",
         "Take back the last restore",
-        "tmfs.commands.restoring:redo",
+        "tmfs.commands.handlers.restoring:redo",
         RESTORING,
         ("redo",),
         "Repeat it to take back the one before.",
@@ -23,7 +23,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "revert",
         "Take out one turn, one tool call or a whole session",
-        "tmfs.commands.restoring:revert",
+        "tmfs.commands.handlers.restoring:revert",
         (
             Parameter("turn", "--turn N", "that turn of the session", "count"),
             Parameter("call", "--call ID", "that tool call"),
@@ -36,35 +36,35 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "preview",
         "Show what going to a checkpoint would do, and make a plan",
-        "tmfs.commands.restoring:preview",
+        "tmfs.commands.handlers.restoring:preview",
         (CHECKPOINT, Parameter("paths", "PATH", "plan `restore-files` of just these", repeat="*"), *MODES),
         ("preview c4", "preview c4 --merge", "preview c4 src/"),
     ),
     Command(
         "rewind",
         "Bring the whole workspace and the conversation to a checkpoint",
-        "tmfs.commands.restoring:rewind",
+        "tmfs.commands.handlers.restoring:rewind",
         (CHECKPOINT, *RESTORING),
         ("rewind c4", 'rewind "tests pass" --force'),
     ),
     Command(
         "restore",
         "Bring the whole workspace to a checkpoint; the conversation stays",
-        "tmfs.commands.restoring:restore",
+        "tmfs.commands.handlers.restoring:restore",
         (CHECKPOINT, *RESTORING),
         ("restore c4", "restore c4 --plan plan_3f9c0a71d2e4b658"),
     ),
     Command(
         "restore-files",
         "Bring some files or directories to a checkpoint",
-        "tmfs.commands.restoring:restore_files",
+        "tmfs.commands.handlers.restoring:restore_files",
         (CHECKPOINT, Parameter("paths", "PATH", "files or directories", repeat="+"), *RESTORING),
         ('restore-files c4 src/ "notes/to do.md"',),
     ),
     Command(
         "recover",
         "Bring back the last kept content of a file or directory",
-        "tmfs.commands.restoring:recover",
+        "tmfs.commands.handlers.restoring:recover",
         (Parameter("path", "PATH", "an ignored one too, or a deleted `.git`"), PREVIEW),
         ("recover .env", "recover .git"),
     ),

@@ -6,7 +6,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "mount",
         "Start tracking this directory",
-        "tmfs.commands.tracking:mount",
+        "tmfs.commands.handlers.tracking:mount",
         (
             Parameter("at", "--at PATH", "mount there, and leave the real directory reachable"),
             Parameter("no_mount", "--no-mount", "track without FUSE", "switch"),
@@ -26,14 +26,14 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "status",
         "Show how this workspace is tracked",
-        "tmfs.commands.tracking:status",
+        "tmfs.commands.handlers.tracking:status",
         examples=("status",),
         fallback="tmfs.cli.lifecycle:status_without_workspace",
     ),
     Command(
         "attach",
         "Track as last asked",
-        "tmfs.commands.tracking:attach",
+        "tmfs.commands.handlers.tracking:attach",
         (Parameter("native", "--native", "get nativePaths ready too", "switch"),),
         creates=True,
         listed=False,
@@ -46,5 +46,5 @@ COMMANDS: tuple[Command, ...] = (
         local=True,
         listed=False,
     ),
-    Command("stop", "Stop tracking", "tmfs.commands.tracking:stop", listed=False),
+    Command("stop", "Stop tracking", "tmfs.commands.handlers.tracking:stop", listed=False),
 )

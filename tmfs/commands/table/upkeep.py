@@ -21,11 +21,16 @@ COMMANDS: tuple[Command, ...] = (
         "They apply to the project and its forks, over those in `~/.config/tmfs/config.toml`.",
         local=True,
     ),
-    Command("storage", "Show what takes the space", "tmfs.commands.storage:storage", examples=("storage",)),
+    Command(
+        "storage",
+        "Show what takes the space",
+        "tmfs.commands.handlers.storage:storage",
+        examples=("storage",),
+    ),
     Command(
         "prune",
         "Remove old checkpoints, and free their space",
-        "tmfs.commands.storage:prune",
+        "tmfs.commands.handlers.storage:prune",
         (
             Parameter("keep", "KEEP", "how many of the newest to keep (default 20)", "count", "?", least=0),
             Parameter("older_than", "--older-than AGE", "only those older than this, such as 12h or 2w"),
@@ -45,7 +50,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "doctor",
         "Check this machine and workspace, and say how to mend them",
-        "tmfs.commands.doctor:doctor",
+        "tmfs.commands.handlers.doctor:doctor",
         examples=("doctor",),
         details="It exits 1 if it finds a problem.",
         fallback="tmfs.cli.settings:doctor",
@@ -53,7 +58,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "fsck",
         "Check the store and the ledger",
-        "tmfs.commands.checking:fsck",
+        "tmfs.commands.handlers.fsck:fsck",
         (Parameter("repair", "--repair", "mend what the live files can supply", "switch"),),
         ("fsck", "fsck --repair"),
         "It exits 1 and names the damage, if there is any.",
@@ -62,14 +67,14 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "shadow-migrate",
         "Confirm that all checkpoints are encrypted",
-        "tmfs.commands.storage:shadow_migrate",
+        "tmfs.commands.handlers.storage:shadow_migrate",
         examples=("shadow-migrate",),
         details="The migration itself happens at the first start with a key.",
     ),
     Command(
         "quarantine-migrate",
         "Confirm that the quarantine is encrypted",
-        "tmfs.commands.storage:quarantine_migrate",
+        "tmfs.commands.handlers.storage:quarantine_migrate",
         (Parameter("backup", "KEY", "has no effect: all of it is encrypted together", repeat="?"),),
         ("quarantine-migrate",),
         "The migration itself happens at the first start with a key.",

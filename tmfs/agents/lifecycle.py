@@ -1,0 +1,227 @@
+"""The life of sessions, turns and tool calls, and the checkpoints around them."""
+
+import os
+from typing import Annotated, Literal
+
+import msgspec
+
+from tmfs.errors import TmfsError
+from tmfs.ledger.turns import RUNNING, Position, Session, Turn
+from tmfs.system import processes
+from tmfs.system.processes import Process
+from tmfs.system.redaction import redact
+from tmfs.upkeep import retention
+from tmfs.workspace import mounting
+from tmfs.workspace.workspace import Workspace
+
+_LONGEST_TEXT = 2000
+# An id, a count or a pid, as an agent may send it.
+Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+PathText = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
+
+
+class SessionInfo(msgspec.Struct, frozen=True):
+    """What an agent says of its session with each request."""
+
+    id: str
+    agent: str
+    # The session that the agent itself branched this one from.
+    parent: str | None = None
+    # How many turns its log holds, and where the last one ends, for an agent that can fork there.
+    turns: Number | None = None
+    anchor: Number | None = None
+    # What the agent can be asked to do over its connection: hold the session idle, or fork it too.
+    host: Literal["hold", "fork"] | None = None
+
+
+def storable(text: str) -> str:
+    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
+
+
+def redacted(text: str) -> str:
+    """For free text. It is cut afterwards, since half a secret may not look like one."""
+    return storable(redact(text[: 2 * _LONGEST_TEXT]))
+
+
+def register(workspace: Workspace, info: SessionInfo) -> Session:
+    turns = workspace.turns
+    if known := turns.session(info.id):
+        if known.workspace != workspace.name:
+            raise TmfsError(
+                "WORKSPACE_ROUTE_MISMATCH",
+                f"The session {info.id} belongs to the workspace {known.workspace}.",
+                "Use another session name here.",
+            )
+        return known
+    with workspace.project.lock, workspace.database.transaction():
+        if turns.session(info.id) is None:
+            turns.touch_session(info.id, info.id, info.agent)
+            parent = turns.session(info.parent) if info.parent else None
+            inherited = None
+            if parent and parent.workspace == workspace.name:
+                lineage = turns.lineage(turns.position(parent.timeline).turn)
+                inherited = next((turn.id for turn in lineage if turn.number <= (info.turns or 0)), None)
+            turns.move(info.id, 0, Position(inherited, info.id, info.anchor))
+        session = turns.session(info.id)
+    assert session is not None
+    return session
+
+
+def begin_turn(
+    workspace: Workspace, info: SessionInfo, prompt: str, agent: Process
+) -> tuple[Turn, list[str]]:
+    """Take the opening checkpoint. Also returns what the model should be told."""
+    turns = workspace.turns
+    with workspace.project.lock:
+        mounting.ensure(workspace)
+        close_abandoned(workspace)
+        session = register(workspace, info)
+        for turn in turns.running_turns():
+            if turn.session == info.id and (turn.pid, turn.started) == agent:
+                end_turn(workspace, turn.id, "aborted")  # its closing event went missing
+            elif turn.timeline == session.timeline:
+                raise TmfsError(
+                    "SESSION_BUSY",
+                    f"The session {turn.session} is in the middle of turn {turn.number}.",
+                    "Wait for it to end, or use another session.",
+                )
+        retention.make_room(workspace.project)
+        with workspace.synced():
+            snapshot = workspace.capturer.capture()
+            retention.check_complete(workspace.project, snapshot)
+            position = turns.position(session.timeline)
+            previous = turns.turn(position.turn)
+            number = (info.turns if info.turns is not None else previous.number if previous else 0) + 1
+            opening = workspace.checkpoints.next_id()
+            id = workspace.database.insert(
+                "turns",
+                workspace=workspace.name,
+                timeline=session.timeline,
+                session=info.id,
+                parent=position.turn,
+                number=number,
+                prompt=redacted(prompt),
+                anchor=info.anchor,
+                pid=agent.pid,
+                started=agent.started,
+                opening=opening,
+            )
+            workspace.record_checkpoint(snapshot, "turn-start", turn=id)
+            turns.move(session.timeline, opening, Position(position.turn, info.id, info.anchor))
+            # A checkpoint inside the turn has some of its files, and none of its conversation.
+            turns.move(session.timeline, opening + 1, Position(id, info.id, info.anchor))
+            turns.touch_session(info.id, session.timeline, info.agent)
+            notices = turns.take_notices(session.timeline, general=info.agent != "run")
+            if position.session != info.id:
+                notices.append(
+                    "The user moved the files to another point of this conversation with tmfs. Changes "
+                    "described above may no longer be on disk: read files again before relying on them."
+                )
+            begun = turns.turn(id)
+    assert begun is not None
+    return begun, notices
+
+
+def end_turn(
+    workspace: Workspace,
+    id: int,
+    outcome: str,
+    anchor: int | None = None,
+    error: str | None = None,
+    question: str | None = None,
+    answer: str | None = None,
+) -> None:
+    """`question` and `answer` are the agent's ids of the turn's first and last message."""
+    with workspace.synced():
+        turn = workspace.turns.turn(id)
+        if turn is None or turn.outcome != RUNNING:
+            return
+        closing = workspace.record_checkpoint(workspace.capturer.capture(), "turn-end", turn=id)
+        changed = workspace.count_changes(workspace.checkpoints.find(turn.opening), closing.tree)
+        sql = "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?"
+        messages = [message and storable(message) for message in (question, answer)]
+        workspace.database.run(sql, outcome, error and redacted(error), closing.id, changed, *messages, id)
+        # A subagent's calls may outlive the turn. The session's own cannot.
+        sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
+        workspace.database.run(sql, id, turn.session)
+        position = Position(id, turn.session, turn.anchor if anchor is None else anchor)
+        workspace.turns.move(turn.timeline, closing.id, position)
+        workspace.turns.touch_session(turn.session, turn.timeline, "")
+
+
+class CallInfo(msgspec.Struct, frozen=True):
+    name: str
+    tool: str
+    summary: str = ""
+    # Absolute paths that its arguments name.
+    targets: tuple[PathText, ...] = ()
+    worker: str | None = None
+    parent: str | None = None
+
+
+def begin_call(
+    workspace: Workspace, turn_id: int, info: CallInfo, agent: Process, checkpoint: bool = True
+) -> str:
+    """Take a checkpoint, and return the stamp that the call's processes must carry."""
+    stamp = os.urandom(12).hex()
+    # A target outside the workspace still says that the call writes nothing else.
+    targets = [workspace.relative(path, "/", follow=True) or b"/" for path in info.targets]
+    with workspace.project.lock:
+        mounting.ensure(workspace)
+        with workspace.synced():
+            if (turn := workspace.turns.turn(turn_id)) is None:
+                raise TmfsError("BAD_REQUEST", f"There is no turn {turn_id}.", "Begin a turn before a call.")
+            snapshot = workspace.capturer.capture() if checkpoint else None
+            id = workspace.database.insert(
+                "calls",
+                turn=turn_id,
+                stamp=stamp,
+                name=storable(info.name),
+                parent=info.parent and storable(info.parent),
+                worker=storable(info.worker or turn.session),
+                tool=storable(info.tool),
+                summary=redacted(info.summary),
+                targets=msgspec.msgpack.encode(targets),
+                pid=agent.pid,
+                started=agent.started,
+                began=processes.ticks_since_boot(),
+            )
+            if snapshot and _wants_checkpoint(workspace, turn, info.tool):
+                workspace.record_checkpoint(snapshot, "call", turn=turn_id, call=id)
+            workspace.engine.flush()
+    return stamp
+
+
+def _wants_checkpoint(workspace: Workspace, turn: Turn, tool: str) -> bool:
+    settings = workspace.project.settings
+    if not settings.auto_pre_command_snapshot or tool not in (settings.pre_command_tools or [tool]):
+        return False
+    sql = "SELECT count(*) FROM checkpoints WHERE id > ? AND turn = ? AND kind = 'call'"
+    most = settings.pre_command_max_per_turn
+    return not most or workspace.database.value(sql, turn.opening, turn.id) < most
+
+
+def end_call(
+    workspace: Workspace, stamp: str, outcome: str, error: str | None = None, background: bool = False
+) -> None:
+    """With `background`, its processes go on as a job, and their writes stay the call's."""
+    with workspace.synced():
+        if workspace.tracker.method != "mount":
+            workspace.capturer.capture()  # the only way to learn what the call changed
+            workspace.engine.flush()
+        sql = "UPDATE calls SET outcome = ?, error = ?, background = ? WHERE stamp = ?"
+        workspace.database.run(sql, outcome, error and redacted(error), background, stamp)
+
+
+def close_abandoned(workspace: Workspace) -> bool:
+    """End the turns and calls of agents that have died. True if any others are still running."""
+    turns, calls = workspace.turns.running_turns(), workspace.turns.running_calls()
+    agents = {Process(t.pid, t.started) for t in turns} | {Process(c.pid, c.started) for c in calls}
+    alive = set(filter(processes.is_running, agents))
+    for turn in turns:
+        if (turn.pid, turn.started) not in alive:
+            end_turn(workspace, turn.id, "aborted", error="The agent's process ended.")
+    for call in calls:
+        if (call.pid, call.started) not in alive:
+            end_call(workspace, call.stamp, "aborted")
+    return bool(alive)

@@ -1,0 +1,284 @@
+"""Capturing a workspace at a cost that follows the change, and making the ledger complete."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from tmfs.capture.attribution import Attribution
+from tmfs.capture.live_files import signature
+from tmfs.capture.scanner import Scanner, Wanted
+from tmfs.capture.trackers import Barrier
+from tmfs.errors import TmfsError
+from tmfs.git.ignore_rules import Rules
+from tmfs.git.repository import Repository
+from tmfs.ledger.checkpoints import Repositories, decode_repositories
+from tmfs.ledger.events import UNOBSERVED, Write, before_of
+from tmfs.ledger.workspaces import StatCache, WorkspaceRow
+from tmfs.ledger.writes import Author, Evidence
+from tmfs.paths import in_git_directory, join
+from tmfs.store import trees
+from tmfs.store.entry import Kind
+from tmfs.store.trees import Change
+from tmfs.system import files
+
+if TYPE_CHECKING:
+    from tmfs.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_SECONDS = 0.2
+_SWEEP_PAGE = 2000
+# How much later than its row a write may reach the disk and still be taken for that row's.
+_ROW_SLACK_SECONDS = 0.05
+
+
+class Snapshot(NamedTuple):
+    tree: bytes
+    repositories: Repositories
+    position: int  # in the ledger
+    incomplete: dict[bytes, str]
+
+
+class Capturer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._cache = StatCache(workspace.database, workspace.name)
+        # What barriers have reported since the last capture, beyond the ledger's rows.
+        self._suspects: set[bytes] = set()
+        self._scan = self._gap = True
+        self._reread = False
+        self._incomplete: dict[bytes, str] = {}
+        self._outer: tuple[str, bytes] | None = None
+        self._rules: dict[bytes, Rules] = {}
+        self._reported = 0.0
+        # The size from which files are left out so that the rest fit in `maxSnapshotBytes`.
+        self._cutoff: int | None = None
+
+    def note(self, barrier: Barrier) -> None:
+        self._suspects.update(barrier.suspects)
+        self._scan |= barrier.scan or barrier.gap
+        self._gap |= barrier.gap
+
+    def rescan(self, *, reread: bool = False) -> None:
+        self._scan = True
+        self._reread |= reread
+
+    def trust_ledger(self) -> None:
+        """The file server ran all along, so its rows have no gap."""
+        self._gap = False
+
+    def capture(self) -> Snapshot:
+        """Call within `Workspace.synced`, and flush the engine before it ends."""
+        workspace = self._workspace
+        row = workspace.record.read()
+        written = workspace.writes.changed_since(row.captured)
+        aliases = {
+            alias: path
+            for path, inode in written.items()
+            if inode is not None
+            for alias in self._cache.names_of(inode)
+            if alias not in written
+        }
+        changed = {*written, *aliases, *self._suspects}
+        in_git = self._scan or any(map(in_git_directory, changed))
+        if in_git:
+            self._rules.clear()
+        if workspace.tracker.method == "watch":
+            changed |= self._other_names(changed)
+
+        try:
+            if self._reread:
+                workspace.engine.distrust()
+            scanner, tree = self._scan_within_limits(None if self._reread else row.tree, changed)
+        except TmfsError as error:
+            if error.code != "STORE_DAMAGED":
+                raise
+            log.warning("reading every file again, since the last capture is damaged: %s", error)
+            row = row._replace(tree=None)
+            workspace.engine.distrust()
+            scanner, tree = self._scan_within_limits(None, changed)
+        with suppress(TmfsError) if self._reread else nullcontext():
+            if row.tree is not None:
+                workspace.writes.add(list(self._unrecorded(row, tree, written, aliases)))
+        repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
+        still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
+        snapshot = Snapshot(tree, repositories, workspace.writes.position(), still | scanner.problems)
+        encoded = msgspec.msgpack.encode(repositories)
+        if (tree, encoded, snapshot.position) != (row.tree, row.repositories, row.captured):
+            workspace.record.update(tree=tree, repositories=encoded, captured=snapshot.position)
+        barrier = workspace.last_barrier
+        workspace.database.after_commit(lambda: self._committed(barrier, snapshot))
+        return snapshot
+
+    def _committed(self, barrier: Barrier, snapshot: Snapshot) -> None:
+        self._suspects = set()
+        self._scan = self._gap = self._reread = False
+        self._incomplete = snapshot.incomplete
+        self._workspace.tracker.captured(barrier, snapshot.tree)
+
+    def _lacks(self, tree: bytes, path: bytes) -> bool:
+        entry = trees.lookup(self._workspace.engine, tree, path)
+        return entry is not None and entry.kind in (Kind.UNREADABLE, Kind.OMITTED)
+
+    def _other_names(self, changed: set[bytes]) -> set[bytes]:
+        """inotify names only the link that a file was written through."""
+        statuses = filter(None, map(self._lstat, changed))
+        linked = {s.st_ino % (1 << 63) for s in statuses if s.st_nlink > 1 and stat.S_ISREG(s.st_mode)}
+        return {name for inode in linked for name in self._cache.names_of(inode)}
+
+    def _lstat(self, path: bytes) -> os.stat_result | None:
+        try:
+            return files.lstat_or_none(path, self._workspace.root)
+        except OSError:
+            return None
+
+    def _scan_within_limits(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
+        limit, nested = self._workspace.project.settings.max_snapshot_bytes, set()
+        for _ in range(2):
+            scanner, new = self._scan_tree(tree, changed)
+            self._cache.forget(scanner.gone)
+            self._cache.remember(scanner.signatures)
+            nested |= scanner.nested
+            cutoff = self._cache.first_size_past(limit) if limit else None
+            if cutoff == self._cutoff:
+                break
+            tree, self._cutoff, self._scan = new, cutoff, True
+        scanner.nested = nested
+        return scanner, new
+
+    def _too_large(self) -> float:
+        settings = self._workspace.project.settings
+        limits = [
+            limit + 1 for limit in (settings.max_snapshot_file_bytes, settings.max_snapshot_bytes) if limit
+        ]
+        return min([*limits, self._cutoff or math.inf])
+
+    def _scan_tree(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
+        workspace = self._workspace
+        scanner = Scanner(
+            workspace.engine,
+            self._cache,
+            workspace.project.preserved,
+            self._with_rules,
+            workspace.unchanged,
+            self._report,
+            self._too_large(),
+        )
+        self._reported = time.monotonic()
+        if tree is not None and not changed and not self._scan:
+            return scanner, tree
+        outer = self._with_rules(b"") if self.repository(b"") else (None, Rules())
+        return scanner, scanner.scan(workspace.root, outer, tree, Wanted.of(changed), self._scan)
+
+    def _report(self, count: int) -> None:
+        if not count % 64 and time.monotonic() - self._reported > _PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            for listener in list(self._workspace.project.progress_listeners):
+                listener(count)
+
+    def repository(self, path: bytes) -> Repository | None:
+        """The repository whose top is `path`; for the root, the one that the workspace is in."""
+        if path:
+            return Repository(f"{self._workspace.real_path}/{os.fsdecode(path)}")
+        if b"" not in self._rules:
+            found = self._workspace.find_repository()
+            self._outer = (found.top, found.prefix.rstrip(b"/")) if found else None
+            self._rules[b""] = (found and found.rules()) or Rules()
+        return self._outer and Repository(*self._outer)
+
+    def _with_rules(self, path: bytes) -> tuple[Repository, Rules]:
+        repository = self.repository(path)
+        assert repository is not None
+        if path not in self._rules:
+            self._rules[path] = repository.rules() or Rules()
+        return repository, self._rules[path]
+
+    def _repositories(self, old: Repositories, nested: set[bytes], tree: bytes, in_git: bool) -> Repositories:
+        engine = self._workspace.engine
+        states = {}
+        for path in sorted({b"", *old, *nested}):
+            if path and not trees.lookup(engine, tree, join(path, b".git")):
+                continue
+            git = None if path or in_git else self._lstat(b".git")
+            # A repository whose data lies outside the workspace changes with no write to show for it.
+            if not in_git and path in old and (path or (git and stat.S_ISDIR(git.st_mode))):
+                states[path] = old[path]
+            elif (repository := self.repository(path)) and (state := repository.state()):
+                states[path] = state
+        return states
+
+    def _unrecorded(
+        self,
+        row: WorkspaceRow,
+        tree: bytes,
+        written: dict[bytes, int | None],
+        aliases: dict[bytes, bytes],
+    ) -> Iterator[tuple[Write, Author]]:
+        """A row for each difference that no row explains."""
+        workspace, now = self._workspace, time.time()
+        nobody = Author(Evidence.UNOBSERVED)
+        unwatched = row.mode == "no-mount"
+        author = Attribution(workspace.turns, workspace.writes).without_mount() if unwatched else nobody
+        changes = list(self._changes(row, tree, unwatched))
+        # Writers go on during a capture, so it may have read a change whose row is still on its way.
+        rowless = [] if self._gap else [change.path for change in changes if change.path not in written]
+        pending = workspace.tracker.written_since_barrier(rowless) if rowless else ()
+        for change in changes:
+            path, op = change.path, change.op
+            if path in aliases:
+                through = workspace.writes.on_path(aliases[path], row.captured)[-1]
+                yield Write(now, op, path, before_of(change.before), None), through.author
+            elif path not in written:
+                if path not in pending:
+                    yield Write(now, op, path, before_of(change.before), None), author
+            elif self._gap and self._changed_after(path, row.captured):
+                yield Write(now, op, path, UNOBSERVED, None), nobody
+
+    def _changes(self, row: WorkspaceRow, tree: bytes, unwatched: bool) -> Iterator[Change]:
+        engine = self._workspace.engine
+        assert row.tree is not None
+        for change in trees.diff(engine, row.tree, tree):
+            if in_git_directory(change.path):
+                continue
+            kinds = [entry.kind for entry in (change.before, change.after) if entry]
+            if len(kinds) == 1 or Kind.IGNORED not in kinds:
+                yield change
+            elif unwatched and kinds[0] <= Kind.DIRECTORY:
+                # It has just become ignored, and may have been changed too. This is the last sight of it.
+                yield change
+                old = trees.lookup(engine, row.tree, change.path)
+                if old and old.is_directory:
+                    yield from (
+                        Change(p, e, change.after) for p, e in trees.walk(engine, old.id, change.path)
+                    )
+
+    def _changed_after(self, path: bytes, position: int) -> bool:
+        last = self._workspace.writes.on_path(path, position)[-1]
+        if last.restore is not None:
+            return False
+        if status := self._lstat(path):
+            return not stat.S_ISDIR(status.st_mode) and status.st_ctime > last.time + _ROW_SLACK_SECONDS
+        return last.op not in ("unlink", "rmdir", "move", "delete")
+
+    def sweep(self, cancelled: Callable[[], bool]) -> None:
+        """Find files that changed with no event, as through an outside mapping. Needs no lock."""
+        after, differing = b"", []
+        while not cancelled() and (page := self._cache.page(after, _SWEEP_PAGE)):
+            for path, known in page:
+                status = self._lstat(path)
+                if status is None or signature(status) != known:
+                    differing.append(path)
+            after = page[-1][0]
+        if differing:
+            with self._workspace.project.lock:
+                self._suspects.update(differing)
+                self._workspace.tracker.distrust(differing)

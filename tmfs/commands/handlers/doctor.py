@@ -1,0 +1,230 @@
+"""`doctor`: what stands between this machine and a good mount, and the command that mends each thing."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tmfs import configuration
+from tmfs.capture.trackers import MountTracker
+from tmfs.commands.context import Context
+from tmfs.commands.render.text import DIM, GREEN, RED, YELLOW, Reply, Styled, size
+from tmfs.errors import TmfsError
+from tmfs.paths import in_git_directory
+from tmfs.settings import Settings
+from tmfs.state import State, state_home
+from tmfs.store import keyring, trees
+from tmfs.store.entry import Kind
+from tmfs.system import files, processes, programs
+from tmfs.workspace import mounting
+from tmfs.workspace.workspace import Workspace
+
+_STYLES = {"ok": GREEN, "note": DIM, "warning": YELLOW, "problem": RED}
+_TESTED_DSH = ("0.1.5", "0.2.1")
+_RECENT_WRITES = 200_000
+_BUSY_WRITES = 10_000
+
+
+class Finding(NamedTuple):
+    name: str
+    status: str
+    detail: str
+    fix: str | None = None
+
+
+def doctor(context: Context) -> Reply:
+    workspace, project = context.workspace, context.workspace.project
+    found = [*_machine(project.state, workspace), _plugin(context), *_busy_directories(workspace)]
+    try:
+        project.check_settings()
+    except TmfsError as error:
+        found.append(_failed("settings", error))
+    else:
+        sealed = [keyring.ROLES[role].setting for role, key in project.keys._asdict().items() if key]
+        found += [Finding("settings", "ok", configuration.user_file()), _keys(project.settings, sealed)]
+    if not mounting.is_on(workspace):
+        found.append(Finding("tracking", "warning", f"{workspace.path} is not tracked now", "tmfs mount"))
+    return _reply(found)
+
+
+def without_orchestrator(state: State | None, error: TmfsError) -> Reply:
+    found = list(_machine(state, None))
+    if error.code == "NOT_A_WORKSPACE":
+        found.append(Finding("tracking", "note", "this directory is not tracked", "tmfs mount"))
+        try:
+            keyring.unlock(f"{state_home()}/none", configuration.load(None), write=False)
+        except TmfsError as bad:
+            found.append(_failed("settings", bad))
+    else:
+        found.append(_failed("keys" if "KEY" in error.code else "orchestrator", error))
+    return _reply(found)
+
+
+def _failed(name: str, error: TmfsError) -> Finding:
+    cause, _, hint = str(error).partition("\n")
+    return Finding(name, "problem", cause, hint)
+
+
+def _reply(found: list[Finding]) -> Reply:
+    problems = sum(finding.status == "problem" for finding in found)
+    reply = Reply(ok=not problems, checks=[finding._asdict() for finding in found])
+    reply.line(f"Problems found: {problems}." if problems else "No problems found.")
+    for name, status, detail, fix in found:
+        reply.line(Styled(_STYLES[status], f"{status:8}"), f"{name:13}{detail}")
+        if fix:
+            reply.line(" " * 21, Styled(DIM, fix))
+    return reply
+
+
+def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Finding]:
+    try:
+        mounting.check_fuse()
+        yield Finding("FUSE", "ok", "/dev/fuse and fusermount3 are usable")
+    except TmfsError as error:
+        needed = workspace is None or workspace.record.read().mode != "no-mount"
+        yield _failed("FUSE", error)._replace(status="problem" if needed else "note")
+    yield _inotify(workspace)
+    home = next(path for path in (state_home(), os.path.expanduser("~"), "/") if os.path.isdir(path))
+    floor = (workspace.project.settings if workspace else Settings()).min_free_bytes
+    for name, path in {"state disk": home, **({"work disk": workspace.path} if workspace else {})}.items():
+        free = files.free_space(path)
+        yield Finding(
+            name,
+            "problem" if free < floor else "ok",
+            f"{size(free)} free in {path}",
+            "tmfs prune" if free < floor else None,
+        )
+    if state and state.exists():
+        status = os.stat(state.directory)
+        if status.st_mode & 0o077 or status.st_uid != os.getuid():
+            yield Finding(
+                "permissions",
+                "problem",
+                "other users can reach the history",
+                f"chmod 700 {shlex.quote(state.directory)}",
+            )
+        else:
+            yield Finding("permissions", "ok", "the history is private")
+    yield from _dsh()
+
+
+def _inotify(workspace: Workspace | None) -> Finding:
+    try:
+        with open("/proc/sys/fs/inotify/max_user_watches") as file:
+            limit = int(file.read())
+    except OSError:
+        return Finding("inotify", "note", "there is none, so each checkpoint compares every file's stat data")
+    tracker, used = workspace and workspace.tracker, 0
+    pid = tracker.pid if isinstance(tracker, MountTracker) else os.getpid()
+    with suppress(OSError):
+        used = sum(
+            processes.read(pid, f"fdinfo/{n}").count(b"inotify wd") for n in os.listdir(f"/proc/{pid}/fd")
+        )
+    blind = workspace is not None and mounting.is_on(workspace) and workspace.last_barrier.scan
+    if blind or used > 0.8 * limit:
+        fix = f"sudo sysctl fs.inotify.max_user_watches={max(2 * limit, 1 << 19)} fs.inotify.max_user_instances=1024"
+        return Finding(
+            "inotify", "warning", f"{used:,} of {limit:,} watches; without more, tmfs has to scan", fix
+        )
+    return Finding("inotify", "ok", f"{used:,} of {limit:,} watches")
+
+
+def _dsh() -> Iterator[Finding]:
+    install = f"{sys.executable} -m pip install {programs.DSH_REQUIREMENT}"
+    if (dsh := programs.find("dsh")) is None:
+        yield Finding("DSH", "note", "not installed; `tmfs run` and the hooks do not need it", install)
+        return
+    try:
+        said = subprocess.run(
+            [dsh, "--version"],
+            env=os.environ | {"DSH_HOME": programs.dsh_home()},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=20,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        said = ""
+    version = next(iter(re.findall(r"\d+\.\d+\.\d+\S*", said)), "of an unknown version")
+    if version.startswith(_TESTED_DSH):
+        yield Finding(
+            "DSH",
+            "ok",
+            f"{version}; its web profile has /tm-* and moves conversations, the others record only",
+        )
+    else:
+        yield Finding("DSH", "warning", f"{version}, which tmfs was not tested with", install)
+    if shutil.which("bwrap") is None:
+        yield Finding(
+            "sandbox",
+            "warning",
+            "without bwrap, DSH refuses shell commands",
+            "sudo apt-get install bubblewrap",
+        )
+
+
+def _plugin(context: Context) -> Finding:
+    sessions = context.workspace.turns.sessions()
+    if host := next(
+        filter(None, (context.orchestrator.host_of(session.timeline) for session in sessions)), None
+    ):
+        return Finding(
+            "plugin", "ok", "loaded; DSH " + ("can" if host.can_fork else "cannot") + " move conversations"
+        )
+    return Finding(
+        "plugin",
+        "note",
+        "no running DSH has reported a session here",
+        "tmfs dsh   (or, for good: tmfs plugin install)",
+    )
+
+
+def _keys(settings: Settings, sealed: list[str]) -> Finding:
+    if old := [
+        variable for role in keyring.ROLES if (variable := keyring.variable_of(settings, role, previous=True))
+    ]:
+        return Finding(
+            "keys",
+            "note",
+            f"{old[0]} is not needed once tmfs has started with both keys",
+            "tmfs config …PreviousKeyEnv --unset",
+        )
+    if plain := [role.setting for role in keyring.ROLES.values() if sealed and role.setting not in sealed]:
+        return Finding(
+            "keys",
+            "warning",
+            "only part of the history is encrypted",
+            f"tmfs config {plain[0]}KeyEnv VARIABLE",
+        )
+    return Finding(
+        "keys", "ok" if sealed else "note", "the history is " + ("encrypted" if sealed else "not encrypted")
+    )
+
+
+def _busy_directories(workspace: Workspace) -> Iterator[Finding]:
+    """Ignored directories that take most of the mount's writes."""
+    tree, native = workspace.record.read().tree, workspace.project.settings.native_paths
+    sql = "SELECT path FROM writes WHERE id > ? AND +workspace = ?"
+    paths = workspace.database.all(bytes, sql, workspace.writes.position() - _RECENT_WRITES, workspace.name)
+    for top, count in Counter(path.partition(b"/")[0] for path in paths if b"/" in path).most_common(3):
+        entry, name = tree and trees.lookup(workspace.engine, tree, top), os.fsdecode(top)
+        if (
+            count >= _BUSY_WRITES
+            and entry
+            and entry.kind is Kind.IGNORED
+            and not in_git_directory(top)
+            and name not in native
+        ):
+            fix = f"tmfs config nativePaths {shlex.quote(','.join([*native, name]))}"
+            yield Finding(
+                "speed",
+                "note",
+                f"{name}/ is ignored, and took {count:,} of the last {len(paths):,} writes",
+                fix,
+            )

@@ -1,0 +1,192 @@
+"""`external-record`, `external-list` and `external-compensate`."""
+
+import os
+import re
+import threading
+import time
+from typing import Any
+
+from tmfs.agents.lifecycle import redacted
+from tmfs.commands.context import Context
+from tmfs.commands.render.text import CYAN, DIM, GREEN, YELLOW, Reply, Styled, plural
+from tmfs.effects import adapters as compensating
+from tmfs.effects.detection import LeftBehind
+from tmfs.errors import TmfsError
+from tmfs.ledger.effects import OUTSTANDING, Effect, Effects
+
+_WORD = re.compile(r"[^\s\ud800-\udfff]{1,256}")
+_MOST_LISTED = 20
+# So that no adapter is called twice at once for one effect.
+_compensating = threading.Lock()
+
+
+def _word(what: str, text: str) -> str:
+    if not _WORD.fullmatch(text := text.strip()):
+        raise TmfsError(
+            "BAD_REQUEST", f"The {what} must be 1 to 256 characters, with no spaces.", "Choose another."
+        )
+    return text
+
+
+def record(
+    context: Context,
+    checkpoint: str,
+    adapter: str,
+    operation: str,
+    failure: str = "",
+    reversible: bool = False,
+    compensation: str | None = None,
+    id: str | None = None,
+) -> Reply:
+    workspace, effects = context.workspace, Effects(context.workspace.database)
+    if not failure.strip() or not operation.strip():
+        cause = "An effect needs an operation, and --failure to say what it means if it is left as it is."
+        raise TmfsError("BAD_REQUEST", cause, f"See `{context.prefix}external-record --help`.")
+    with workspace.project.exclusive():
+        effect = Effect(
+            f"e{os.urandom(4).hex()}" if id is None else _word("id", id),
+            workspace.checkpoints.resolve(checkpoint).id,
+            _word("adapter's name", adapter),
+            redacted(operation.strip()),
+            redacted(failure.strip()),
+            reversible,
+            compensation and redacted(compensation),
+            "unresolved",
+            time.time(),
+        )
+        if effects.find(effect.checkpoint, effect.id):
+            cause = f"c{effect.checkpoint} already has an effect {effect.id}."
+            raise TmfsError("EXTERNAL_EFFECT_DUPLICATE", cause, "Give another --id, or none.")
+        effects.save(effect)
+    reply = Reply(id=effect.id, effect=effect.to_json())
+    return reply.line("Recorded the effect ", Styled(CYAN, effect.id), f" on c{effect.checkpoint}.")
+
+
+def _list(reply: Reply, effects: list[Effect]) -> None:
+    reply.table(
+        [
+            (
+                Styled(YELLOW if effect.status in OUTSTANDING else GREEN, effect.status),
+                Styled(CYAN, f"c{effect.checkpoint} {effect.id}"),
+                effect.adapter,
+                effect.operation,
+                Styled(
+                    DIM, (effect.note or effect.compensation or "") if effect.reversible else "irreversible"
+                ),
+            )
+            for effect in effects
+        ],
+        "  ",
+    )
+
+
+def list_effects(context: Context, checkpoint: str | None = None, all: bool = False) -> Reply:
+    """With no checkpoint, also those that an earlier restore left behind."""
+    checkpoints, table = context.workspace.checkpoints, Effects(context.workspace.database)
+    effects = table.all() if all else table.outstanding()
+    if checkpoint is not None:
+        lineage = {ancestor.id for ancestor in checkpoints.lineage(checkpoints.resolve(checkpoint))}
+        effects = [effect for effect in effects if effect.checkpoint in lineage]
+    reply = Reply(effects=[effect.to_json() for effect in effects], unresolvedOnly=not all)
+    reply.line(plural(len(effects), "effect" if all else "outstanding effect") + ":."[not effects])
+    _list(reply, effects)
+    return reply
+
+
+def report(reply: Reply, left: LeftBehind) -> None:
+    """Add to a preview, a restore or a fork what it does not reverse."""
+    reply.data |= {
+        "effects": [effect.to_json() for effect in left.declared],
+        "suspectedEffects": [
+            {"command": name, "call": call.name, "summary": call.summary} for call, name in left.suspected
+        ],
+    }
+    if left.declared:
+        reply.line(Styled(YELLOW, "Effects outside the files, which stay:"))
+        _list(reply, left.declared[:_MOST_LISTED])
+    if left.suspected:
+        reply.line(Styled(YELLOW, "Suspected effects outside the files, which stay:"))
+        reply.table([(name, Styled(DIM, call.name)) for call, name in left.suspected[-_MOST_LISTED:]], "  ")
+
+
+def compensate(
+    context: Context, checkpoint: str, effect: str, action: str | None = None, key: str | None = None
+) -> Reply:
+    project, effects = context.workspace.project, Effects(context.workspace.database)
+    owner = context.workspace.checkpoints.resolve(checkpoint)
+    with _compensating:
+        if (found := effects.find(owner.id, _word("effect's id", effect))) is None:
+            hint = f"`{context.prefix}external-list --all` shows the effects with their checkpoints."
+            raise TmfsError("EXTERNAL_EFFECT_NOT_FOUND", f"{owner.name} has no effect {effect!r}.", hint)
+        key = (
+            found.key or f"dsh-tm:{project.state.project}:{owner.name}:{found.id}"
+            if key is None
+            else _word("key", key)
+        )
+        command = compensating.adapters(project.settings).get(found.adapter)
+        replayed = action is not None and found.status == "compensated"
+        if action == "execute":
+            _check_executable(found, key, command)
+        if action == "execute" and command and not replayed:
+            found = _execute(context, found, key, command)
+        elif action == "acknowledge" and not replayed:
+            with project.exclusive():
+                found = effects.save(found._replace(status="acknowledged"))
+    facts: dict[str, Any] = {
+        "adapterAvailable": command is not None,
+        "dryRun": action is None,
+        "replayed": replayed,
+    }
+    reply = Reply(effect=found.to_json(), adapter=found.adapter, idempotencyKey=key, note=found.note, **facts)
+    if action is not None:
+        return reply.line(
+            f"{found.id} {'was already' if replayed else 'is now'} {found.status}. {found.note or ''}".strip()
+        )
+    reply.line(f"Dry run: {found.id} ({found.operation}) is {found.status}. Nothing was called.")
+    if not found.reversible:
+        return reply.line("It is irreversible; --acknowledge accepts that it stays.")
+    if command is None:
+        return reply.line(
+            f"There is no adapter named {found.adapter}; add one to the setting effectAdapters."
+        )
+    return reply.line(f"--execute calls the adapter {found.adapter} with the key {key}.")
+
+
+def _check_executable(effect: Effect, key: str, command: tuple[str, ...] | None) -> None:
+    if not effect.reversible:
+        cause = f"{effect.id} was recorded as irreversible."
+        raise TmfsError("EXTERNAL_EFFECT_IRREVERSIBLE", cause, "Use --acknowledge to accept that it stays.")
+    if effect.key not in (None, key):
+        cause = f"{effect.id} was tried under another key, and a new one could reverse it twice."
+        raise TmfsError("EXTERNAL_KEY_MISMATCH", cause, "Leave --key out.")
+    if command is None and effect.status != "compensated":
+        cause = f"There is no adapter named {effect.adapter}."
+        raise TmfsError(
+            "EXTERNAL_ADAPTER_UNAVAILABLE", cause, "Add it to the setting effectAdapters, or install it."
+        )
+
+
+def _execute(context: Context, effect: Effect, key: str, command: tuple[str, ...]) -> Effect:
+    workspace = context.workspace
+    project, effects = workspace.project, Effects(workspace.database)
+    with project.exclusive():  # durable before the call, so that a crash leaves the doubt on record
+        effect = effects.save(effect._replace(status="unknown", key=key, attempted=time.time()))
+    turn = workspace.turns.turn(workspace.checkpoints.get(effect.checkpoint).turn)
+    request = {
+        "sessionId": turn and turn.session,
+        "checkpointId": f"c{effect.checkpoint}",
+        "workspace": workspace.path,
+        "effect": effect.to_json(),
+        "idempotencyKey": key,
+    }
+    try:
+        # Not in the workspace, where a relative name would run a file that the agent can write.
+        answer = compensating.ask(project.settings, command, request, os.path.expanduser("~"))
+    except compensating.AdapterFailed as failure:
+        raise TmfsError(
+            "EXTERNAL_COMPENSATION_UNKNOWN",
+            f"The adapter {effect.adapter} {redacted(str(failure))}. Whether {effect.id} was reversed is unknown.",
+            "Run the same command again: the adapter gets the same key.",
+        ) from None
+    with project.lock:
+        return effects.save(effect._replace(status=answer.status, note=answer.note and redacted(answer.note)))

@@ -1,0 +1,207 @@
+"""`fork`, `adopt`, `drop` and `reflection`."""
+
+import os
+from typing import Any
+
+from tmfs.agents import reflection as reflecting
+from tmfs.commands.context import Context, Host
+from tmfs.commands.handlers import effects as external
+from tmfs.commands.handlers.restoring import restore_by, timeline_of
+from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural
+from tmfs.effects import detection
+from tmfs.errors import TmfsError
+from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.turns import Position
+from tmfs.paths import ancestors, in_git_directory
+from tmfs.restore import aims
+from tmfs.restore.aims import Aim
+from tmfs.restore.plan import Plan
+from tmfs.system import mounts
+from tmfs.workspace import fork_repositories, forks, mounting
+from tmfs.workspace.forks import Fork
+
+
+def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False, **flags: Any) -> Reply:
+    workspace, name = context.workspace, branch.strip()
+    base = workspace.checkpoints.resolve(checkpoint)
+    if in_place:
+        timeline = timeline_of(context, flags)
+
+        def take_aim() -> Aim:
+            forks.check_new_branch(workspace, name)
+            return aims.to_checkpoint(workspace, timeline, "fork", base)._replace(branch=name)
+
+        return restore_by(context, take_aim, **flags)
+    strict = (
+        flags.pop("require_effects_resolved", False) or workspace.project.settings.require_effects_resolved
+    )
+    if flags:
+        cause = "A separate fork changes no file here, so it has no modes, preview or plan."
+        raise TmfsError("BAD_REQUEST", cause, "Leave those flags out, or add --in-place.")
+    host, position = _conversation(context, base)
+    with workspace.project.exclusive():
+        left = detection.left_behind(workspace, base)
+        if strict and (refusal := left.refusal()):
+            raise refusal
+        made, notes = forks.create(workspace, base, name)
+        try:
+            session = _open_session(context, made, host, position) if host and position else None
+        except BaseException:
+            forks.discard(workspace.project, name)
+            raise
+        if advice := reflecting.for_model(made, base, position=position):
+            made.turns.add_notice(None, advice)
+    reply = Reply(
+        path=made.path, branch=name, base=base.name, session=session, forked=bool(session), notes=notes
+    )
+    reply.line(
+        Styled(BOLD, f"Forked {base.name} as {name}."),
+        Styled(CYAN, f" Continue in {session}" if session else ""),
+    )
+    for line in (made.path, *notes):
+        reply.line(line)
+    external.report(reply, left)
+    if advice:
+        reply.line(
+            Styled(
+                DIM, f"The model will be told of earlier failures: `{context.prefix}reflection {base.name}`."
+            )
+        )
+    return reply.line(
+        Styled(
+            DIM,
+            f"`{context.prefix}adopt {name}` merges its work back; `{context.prefix}drop {name}` removes it.",
+        )
+    )
+
+
+def _conversation(context: Context, base: Checkpoint) -> tuple[Host | None, Position | None]:
+    """The conversation to take along, if a session was named and its agent can do that."""
+    session = context.session() if context.session_name else None
+    host = context.orchestrator.host_of(session.timeline) if session else None
+    if session and host and host.can_fork:
+        return host, aims.position_at(context.workspace, session.timeline, base)
+    if context.prefix == "/tm-":
+        raise TmfsError(
+            "HOST_UNAVAILABLE",
+            "This agent cannot open a session in another directory. Nothing was made.",
+            "Run `tmfs fork` in a terminal, and start the agent at the path that it prints.",
+        )
+    return None, None
+
+
+def _open_session(context: Context, made: Fork, host: Host, position: Position) -> str:
+    if made.tracker.mount not in mounts.tmfs_mounts(host.pid):
+        raise TmfsError(
+            "HOST_UNAVAILABLE",
+            "This agent runs in a mount namespace that new mounts do not reach. Nothing was made.",
+            "Start it without nativePaths; or run `tmfs fork` in a terminal, and start another agent there.",
+        )
+    inside = os.path.join(made.path, os.fsdecode(context.path("."))).rstrip("/")
+    session = host.fork(position.session, position.anchor, inside if os.path.isdir(inside) else made.path)
+    source = made.turns.session(position.session)
+    with made.database.transaction():
+        made.turns.touch_session(session, session, source.agent if source else "")
+        made.turns.move(session, 0, position._replace(session=session))
+        made.turns.add_notice(
+            session,
+            f"This conversation was forked with tmfs, and the project is now in {made.path}. Paths above under "
+            f"{context.workspace.path} are the original's: use the new path, and read files again before editing.",
+        )
+    return session
+
+
+def adopt(context: Context, branch: str, **flags: Any) -> Reply:
+    name = branch.strip()
+    if isinstance(context.workspace, Fork) and context.workspace.name == name:
+        context = context._replace(workspace=context.workspace.parent, session_name=None)
+    workspace = context.workspace
+    source = workspace.project.workspaces.get(name)
+    if workspace.checkpoints.head_of(name) is None:
+        forks.find(workspace.project, name)
+    if name == workspace.record.read().branch:
+        raise TmfsError(
+            "BAD_REQUEST", f"This workspace is on {name} already.", "Name a fork; `tmfs tree` shows them."
+        )
+    if source is workspace:
+        source = None  # its files are on another branch now
+
+    def take_aim() -> Aim:
+        if isinstance(source, Fork):
+            mounting.ensure(source)
+        if source and not flags.get("preview"):
+            source.checkpoint_if_changed("manual")
+        head = source.checkpoints.latest() if source else workspace.checkpoints.head_of(name)
+        assert head is not None
+        return aims.adopt(workspace, head, source.capture().tree if source else head.tree)._replace(what=name)
+
+    def finish_plan(plan: Plan, for_real: bool) -> None:
+        if isinstance(source, Fork):
+            plan.left |= dict.fromkeys(_ignored_written(plan, source), f"ignored, so it stays in {name}")
+        for reference in fork_repositories.keep_commits(workspace, name) if for_real else ():
+            plan.notes.append(f"Its commits are kept at {reference}.")
+
+    return restore_by(context, take_aim, finish_plan, **flags)
+
+
+def _ignored_written(plan: Plan, source: Fork) -> set[bytes]:
+    """The topmost ignored paths that were written in a fork and are worth keeping."""
+    assert plan.aim.incoming is not None
+    found = set()
+    for path in source.writes.paths():
+        if not in_git_directory(path) and path not in source.project.preserved:
+            above = [p for p in (path, *ancestors(path)) if plan.past.is_ignored_in(plan.aim.incoming[1], p)]
+            found.update(above[-1:])
+    return found
+
+
+def drop(context: Context, branch: str) -> Reply:
+    project, name = context.workspace.project, branch.strip()
+    with project.exclusive():
+        dropped = forks.find(project, name)
+        if not isinstance(dropped, Fork):
+            raise TmfsError(
+                "BAD_REQUEST", f"{name} is the project itself.", "`tmfs unmount` stops tracking it."
+            )
+        last = forks.drop(dropped, context.caller)
+    reply = Reply(branch=name, id=last.name, kept=dropped.upper)
+    reply.line(f"Dropped {name}. Its files are checkpoint ", Styled(CYAN, last.name), ".")
+    return reply.line(
+        Styled(DIM, f"Its repository and the ignored files that it wrote stay in {dropped.upper}")
+    )
+
+
+def reflection(context: Context, checkpoint: str | None = None) -> Reply:
+    workspace = context.workspace
+    start = workspace.checkpoints.resolve(checkpoint or "latest")
+    attempts = reflecting.attempts_from(workspace, start)
+    found, left = reflecting.failures(workspace, attempts), reflecting.effects_of(workspace, attempts)
+    text = reflecting.advisory(workspace, attempts)
+    note = f"{plural(len(found), 'attempt')} from {start.name} had failures."
+    reply = Reply(
+        checkpoint=start.name,
+        hasPastFailures=bool(found),
+        failedNodeCount=len(found),
+        hasExternalEffects=bool(left),
+        externalEffectCount=len(left),
+        summaryNote=note,
+        suggestedPromptPrefix=text,
+        failures=[
+            {
+                "session": turn.session,
+                "workspace": turn.workspace,
+                "turn": turn.number,
+                "prompt": turn.prompt,
+                "outcome": turn.outcome,
+                "error": turn.error,
+                "tools": [
+                    {"call": c.name, "tool": c.tool, "summary": c.summary, "error": c.error} for c in calls
+                ],
+                "files": reflecting.touched(workspace, turn),
+            }
+            for turn, calls in found
+        ],
+    ).line(note)
+    for line in text.splitlines():
+        reply.line(line)
+    return reply

@@ -1,0 +1,170 @@
+"""`mount`, `status`, and stopping."""
+
+import os
+import shlex
+
+from tmfs.capture.trackers import MountTracker
+from tmfs.commands.context import Context
+from tmfs.commands.render.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
+from tmfs.errors import TmfsError
+from tmfs.system import processes
+from tmfs.workspace import forks, mounting
+from tmfs.workspace.native_paths import prepare_native_paths
+from tmfs.workspace.workspace import Workspace
+
+_MOST_NAMED = 8
+_WITHOUT_MOUNT = "changes during a turn count as the turn's, ignored files are not kept, and there is no .tm/"
+
+
+def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Reply:
+    if at is not None and no_mount:
+        raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
+    workspace = context.workspace
+    if isinstance(workspace, forks.Fork) and (at is not None or no_mount):
+        raise TmfsError(
+            "BAD_REQUEST", "A fork is always mounted at its own path.", "Run `tmfs mount` with no flags."
+        )
+    at = None if at is None else os.path.realpath(context.outside_path(at))
+    already = workspace.tracker.mount is not None
+    mounting.start(workspace, mounted=not no_mount, at=at)
+    reply = _tracking_reply(workspace)
+    for fork in forks.descendants(workspace):
+        try:
+            mounting.ensure(fork)
+        except TmfsError as error:
+            reply.line(Styled(YELLOW, f"The fork {fork.name} is not mounted: {str(error).splitlines()[0]}"))
+    if no_mount:
+        return reply.line(f"Tracking {workspace.path} with no mount: {_WITHOUT_MOUNT}.")
+    reply.line("Already mounted at " if already else "Mounted ", Styled(BOLD, workspace.path))
+    inside = _inside(workspace, context) if not already and workspace.path == workspace.real_path else []
+    reply.data["inside"] = inside
+    if inside:
+        names = ", ".join(map(processes.describe, inside[:_MOST_NAMED]))
+        reply.line(Styled(YELLOW, f"Still in the directory underneath: {names}."))
+        reply.line(
+            "Their writes are tracked, but not as theirs. In a shell, run: ", Styled(BOLD, 'cd "$PWD"')
+        )
+    return reply
+
+
+def _inside(workspace: Workspace, context: Context) -> list[int]:
+    pids = {
+        *processes.working_in(workspace.real_path),
+        *(f.pid for f in processes.open_files(workspace.real_path)),
+    }
+    return sorted(pids - {context.caller, _server_pid(workspace)})
+
+
+def attach(context: Context, native: bool = False) -> Reply:
+    workspace = context.workspace
+    mounting.ensure(workspace)
+    reply = _tracking_reply(workspace)
+    reply.data["cwd"] = os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/")
+    settings = workspace.project.settings
+    reply.data |= {"keyVariables": settings.key_variables(), "autoSnapshot": settings.auto_snapshot}
+    wanted = prepare_native_paths(workspace) if native else {}
+    if paths := [path for path, usable in wanted.items() if usable]:
+        source = f"/proc/{os.getpid()}/fd/{workspace.root}"
+        reply.data["native"] = {"source": source, "target": workspace.path, "paths": paths}
+    reply.data["notes"] = [
+        f"{path} is in nativePaths but is not an ignored directory, so it stays on the mount."
+        for path in wanted
+        if path not in paths
+    ]
+    return reply
+
+
+def stop(context: Context) -> Reply:
+    workspace = context.workspace
+    path, mount, was_on = workspace.path, workspace.tracker.mount, workspace.record.read().mode != "off"
+    inside = [pid for pid in processes.working_in(path) if pid != context.caller] if mount else []
+    stopping = []
+    for each in (*reversed(forks.descendants(workspace)), workspace):
+        server = _server_pid(each)
+        if server and not set(processes.working_in(each.path)) - {context.caller}:
+            stopping.append(server)
+        mounting.stop(each)
+    if not any(map(mounting.is_on, workspace.project.workspaces.values())):
+        context.orchestrator.stop_when_answered()
+        stopping.append(os.getpid())
+    reply = Reply(path=path, mounted=False, inside=inside, stopping=stopping)
+    if mount is None:
+        return reply.line(f"Stopped tracking {path}." if was_on else f"{path} was not being tracked.")
+    reply.line(f"Unmounted {path}. The files are plain files, and the history is kept.")
+    if inside:
+        names = ", ".join(map(processes.describe, inside[:_MOST_NAMED]))
+        reply.line(
+            f"The file server serves {names} until they leave. In a shell, run: ", Styled(BOLD, 'cd "$PWD"')
+        )
+    return reply
+
+
+def status(context: Context) -> Reply:
+    workspace = context.workspace
+    if _server_pid(workspace) and ((mount := workspace.tracker.mount) is None or mount.is_dead()):
+        with workspace.synced():  # notices a dead file server, and clears its mount
+            pass
+    reply, mode = _tracking_reply(workspace), workspace.record.read().mode
+    state, latest, session = workspace.project.state, workspace.checkpoints.latest(), context.session()
+    running = workspace.turns.running_turns()
+    on = reply.data["mounted"] or mode == "no-mount"
+    roles = {"orchestrator": os.getpid(), "fileServer": _server_pid(workspace)} if on else {}
+    reply.data |= {
+        "pids": [pid for pid in roles.values() if pid],
+        "processes": roles,
+        "socket": state.socket if on else None,
+        "dashboard": context.orchestrator.dashboard if on else None,
+        "log": state.log,
+        "state": state.directory,
+        "branch": workspace.record.read().branch,
+        "forks": {fork.name: fork.path for fork in forks.descendants(workspace)},
+        "engine": workspace.engine.name,
+        "latest": latest and latest.name,
+        "session": session and workspace.turns.position(session.timeline).session,
+        "running": [turn.session for turn in running],
+    }
+    again = f"`tmfs -C {shlex.quote(workspace.real_path)} mount`"
+    if reply.data["mounted"]:
+        tracking = Styled(
+            GREEN,
+            "mounted" if workspace.path == workspace.real_path else f"mounted from {workspace.real_path}",
+        )
+    elif mode == "no-mount":
+        tracking = Styled(GREEN, f"no mount, by {workspace.tracker.method}: {_WITHOUT_MOUNT}")
+    elif mode == "mount":
+        tracking = Styled(YELLOW, f"not mounted: the file server stopped. Your files are intact; run {again}")
+    else:
+        tracking = Styled(YELLOW, f"not mounted; run {again}")
+    count = plural(len(workspace.checkpoints.ids()), "checkpoint")
+    rows: dict[str, Part] = {
+        "Workspace": Styled(BOLD, workspace.path),
+        "Tracking": tracking,
+        "History": f"{count} in the {workspace.engine.name} engine"
+        + (f", latest {latest.name}" if latest else ""),
+        "Branch": reply.data["branch"],
+        "Forks": ", ".join(reply.data["forks"]),
+        "Session": reply.data["session"] or "",
+        "In a turn": ", ".join(reply.data["running"]),
+        "Processes": ", ".join(map(str, reply.data["pids"])),
+        "Dashboard": reply.data["dashboard"]
+        if context.prefix == "tmfs "
+        else "",  # an agent may log its output
+        "Log": state.log,
+    }
+    reply.table([(name, value) for name, value in rows.items() if value])
+    return reply
+
+
+def _tracking_reply(workspace: Workspace) -> Reply:
+    mounted = workspace.tracker.mount is not None
+    return Reply(
+        path=workspace.path,
+        workspace=workspace.name,
+        mounted=mounted,
+        mode="mount" if mounted else "no-mount" if workspace.record.read().mode == "no-mount" else "off",
+        socket=workspace.project.state.socket,
+    )
+
+
+def _server_pid(workspace: Workspace) -> int | None:
+    return workspace.tracker.pid if isinstance(workspace.tracker, MountTracker) else None

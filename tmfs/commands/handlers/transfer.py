@@ -1,0 +1,56 @@
+"""`export` and `import`."""
+
+import os
+import tempfile
+
+from tmfs.commands.context import Context
+from tmfs.commands.render.text import CYAN, YELLOW, Reply, Styled, plural
+from tmfs.errors import TmfsError
+from tmfs.transfer import archives, bundles
+
+
+def export(context: Context, checkpoint: str, destination: str, all: bool = False) -> Reply:
+    workspace, path = context.workspace, context.outside_path(destination)
+    chosen, is_bundle = workspace.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
+    if all and not is_bundle:
+        raise TmfsError(
+            "BAD_REQUEST", "Only a bundle holds several checkpoints.", "End the name with .bundle."
+        )
+    if os.path.lexists(path) and (os.path.islink(path) or not os.path.isdir(path) or os.listdir(path)):
+        raise TmfsError(
+            "BAD_REQUEST", f"{path} exists, and export overwrites nothing.", "Give a new name.", [path]
+        )
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # It gets its name only when it is whole.
+    with tempfile.TemporaryDirectory(prefix=".tmfs-export-", dir=os.path.dirname(path)) as directory:
+        if is_bundle:
+            checkpoints = workspace.checkpoints.all() if all else list(workspace.checkpoints.lineage(chosen))
+            bundles.write(workspace, checkpoints, f"{directory}/export")
+            reply, what = Reply(checkpoints=len(checkpoints)), plural(len(checkpoints), "checkpoint")
+        else:
+            count = archives.write(workspace.engine, chosen, f"{directory}/export", os.path.basename(path))
+            reply, what = Reply(files=count), f"{chosen.name}, {plural(count, 'file')},"
+        os.rename(f"{directory}/export", path)
+    reply.data |= {"path": path, "id": chosen.name}
+    reply.line(f"Exported {what} to {path}")
+    for lacking, why in chosen.incomplete.items():
+        reply.line(Styled(YELLOW, "  incomplete  "), lacking, f": {why}")
+    return reply
+
+
+def import_bundle(context: Context, bundle: str, name: str = "imported") -> Reply:
+    workspace, path = context.workspace, context.outside_path(bundle)
+    if not os.path.isfile(path):
+        raise TmfsError(
+            "PATH_NOT_FOUND", f"{path} is not a file.", "Give a bundle that `tmfs export` made.", [path]
+        )
+    with workspace.project.exclusive():
+        added = bundles.read(workspace, path, name.strip(), workspace.project.scratch)
+    heads = {checkpoint.branch: checkpoint.name for checkpoint in added}
+    reply = Reply(checkpoints=len(added), branches=heads).line(
+        f"Imported {plural(len(added), 'checkpoint')}:"
+    )
+    reply.table([(branch, Styled(CYAN, head)) for branch, head in heads.items()], "  ")
+    return reply.line(
+        f"`{context.prefix}fork BRANCH NAME` opens one, and `{context.prefix}restore BRANCH` puts it here."
+    )

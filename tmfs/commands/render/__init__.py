@@ -1,0 +1,1 @@
+"""Turning the results of commands into text for people."""

@@ -1,0 +1,69 @@
+"""Showing a set of changes: as JSON, as a list, and as text diffs."""
+
+import os
+from typing import Any
+
+import pygit2
+
+from tmfs.commands.render.text import BOLD, CYAN, DIM, GREEN, RED, STATUS_STYLES, Reply, Styled
+from tmfs.paths import printable
+from tmfs.store.engine import Engine
+from tmfs.store.entry import Entry, Kind
+from tmfs.store.trees import Change
+
+_LARGEST_DIFFED_FILE = 4 << 20
+_LINE_STYLES = {"+": GREEN, "-": RED, "@": CYAN}
+
+
+def worth_showing(changes: list[Change]) -> list[Change]:
+    """Without the directories that come or go only with their contents."""
+    parents = {change.path.rpartition(b"/")[0] for change in changes}
+    return [c for c in changes if c.is_of_file or c.status == "modified" or c.path not in parents]
+
+
+def display_path(change: Change) -> bytes:
+    return change.path if change.is_of_file else change.path + b"/"
+
+
+def to_json(change: Change) -> dict[str, Any]:
+    entry = change.after or change.before
+    assert entry is not None
+    return {"path": os.fsdecode(change.path), "status": change.status, "type": entry.kind.name.lower()}
+
+
+def list_changes(reply: Reply, changes: list[Change], most: int | None = None) -> None:
+    reply.table([(Styled(STATUS_STYLES[c.status], c.status), display_path(c)) for c in changes[:most]], "  ")
+    if most is not None and len(changes) > most:
+        reply.line(Styled(DIM, f"  and {len(changes) - most:,} more"))
+
+
+def _git_mode(entry: Entry) -> str:
+    return "120000" if entry.kind is Kind.LINK else f"{0o100000 | entry.mode:o}"
+
+
+def text_diff(engine: Engine, change: Change) -> str:
+    """A unified diff. Bytes that are not UTF-8 are held as surrogates."""
+    old, new = (entry if entry and entry.has_content else None for entry in change[1:])
+    name = printable(change.path)
+    head = [f"diff --git a/{name} b/{name}"]
+    if old and new and _git_mode(old) != _git_mode(new):
+        head += [f"old mode {_git_mode(old)}", f"new mode {_git_mode(new)}"]
+    elif only := (None if old and new else old or new):
+        head.append(f"{'new' if new else 'deleted'} file mode {_git_mode(only)}")
+    if any(entry and engine.size(entry.id) > _LARGEST_DIFFED_FILE for entry in (old, new)):
+        return "\n".join([*head, "Large files differ", ""])
+    patch = pygit2.Patch.create_from(engine.read(old.id) if old else b"", engine.read(new.id) if new else b"")
+    _, at, hunks = patch.data.partition(b"\n@@")
+    if not at:
+        return "\n".join([*head, *(["Binary files differ"] if patch.delta.is_binary else []), ""])
+    head += [f"--- a/{name}" if old else "--- /dev/null", f"+++ b/{name}" if new else "+++ /dev/null"]
+    return "\n".join(head) + os.fsdecode(at + hunks)
+
+
+def show_diff(reply: Reply, diff: str, most_lines: int | None = None) -> None:
+    lines, in_hunks = diff.split("\n")[:-1], False
+    for line in lines[:most_lines]:
+        in_hunks = in_hunks or line.startswith("@@")
+        reply.verbatim(_LINE_STYLES.get(line[:1], "") if in_hunks else BOLD, line)
+    if most_lines is not None and len(lines) > most_lines:
+        reply.line(Styled(DIM, f"… {len(lines) - most_lines:,} more lines"))

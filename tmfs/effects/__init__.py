@@ -1,0 +1,1 @@
+"""Effects outside the files: noticing them, and having adapters reverse them."""

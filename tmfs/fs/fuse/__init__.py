@@ -1,0 +1,1 @@
+"""The file server process, and the only code that speaks FUSE."""

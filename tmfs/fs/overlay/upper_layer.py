@@ -1,0 +1,328 @@
+"""A fork's backing: an upper directory of what it changed, over a lower layer that it never writes.
+
+Every change of names is one atomic step, either in the upper directory or in the log of hidden paths.
+What prepares for that step (a copy-up, hiding a path that the upper directory covers) shows no change.
+"""
+
+import errno
+import itertools
+import os
+import shutil
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from tmfs.errors import TmfsError
+from tmfs.fs.backing import STORED_NUMBERS, RealDirectory
+from tmfs.fs.deferred import Slow
+from tmfs.fs.nodes import LONG, SHORT, failure
+from tmfs.fs.overlay import git_index
+from tmfs.fs.overlay.lower_layer import Lower
+from tmfs.paths import join, split
+from tmfs.system import files
+from tmfs.system.syscalls import RENAME_EXCHANGE
+
+# In an inherited directory that was renamed: a symlink whose text is "/" and its path in the lower layer.
+ORIGIN = b".tmfs-origin"
+_LARGEST_INLINE_COPY = 256 << 10
+_RECORD = struct.Struct("<QQH")
+
+
+class LayerLog:
+    """Which lower paths are hidden, and which inode number each copied file goes by.
+
+    A record is an upper inode and its number, or two zeros; then the length and bytes of a path to hide.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.hidden: set[bytes] = set()
+        self.numbers: dict[int, int] = {}
+        self._inodes: dict[int, int] = {}
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        records = b"".join(files.read_chunks(self._descriptor, os.fstat(self._descriptor).st_size))
+        self._end = 0
+        while (start := self._end + _RECORD.size) <= len(records):
+            inode, number, length = _RECORD.unpack_from(records, self._end)
+            if start + length > len(records):
+                break  # torn by a crash
+            self._apply(inode, number, records[start : start + length])
+            self._end = start + length
+        os.ftruncate(self._descriptor, self._end)
+        self._synced = 0
+
+    def hide(self, path: bytes) -> None:
+        self._append(0, 0, path)
+
+    def renumber(self, inode: int, number: int) -> None:
+        self._append(inode, number, b"")
+
+    def sync(self) -> None:
+        if (end := self._end) != self._synced:
+            os.fdatasync(self._descriptor)
+            self._synced = end
+
+    def _append(self, inode: int, number: int, path: bytes) -> None:
+        record = _RECORD.pack(inode, number, len(path)) + path
+        if os.pwrite(self._descriptor, record, self._end) < len(record):
+            os.ftruncate(self._descriptor, self._end)
+            raise failure(errno.ENOSPC)
+        self._end += len(record)
+        self._apply(inode, number, path)
+
+    def _apply(self, inode: int, number: int, path: bytes) -> None:
+        if path:
+            self.hidden.add(path)
+        elif inode:
+            if self.numbers.get(earlier := self._inodes.get(number, 0)) == number:
+                del self.numbers[earlier]  # a copy that never got its name
+            self.numbers[inode], self._inodes[number] = number, inode
+
+
+class Overlay(RealDirectory):
+    def __init__(self, upper: int, lower: Lower, directory: str) -> None:
+        """`directory` is the fork's own, on the upper directory's file system."""
+        super().__init__(upper)
+        self._lower = lower
+        self._log = LayerLog(f"{directory}/layers")
+        self._work = f"{directory}/work"
+        shutil.rmtree(self._work, ignore_errors=True)
+        os.makedirs(self._work, 0o700, exist_ok=True)
+        self._serial = itertools.count()
+        self._merged: dict[bytes, bytes | None] = {b"": b""}
+        self._copies: dict[bytes, Slow[str]] = {}
+        self._indexes: dict[bytes, Slow[None]] = {}
+
+    # Finding
+
+    def _beneath(self, path: bytes) -> bytes | None:
+        """The lower path that shows at `path`, if the upper directory has nothing there."""
+        directory, name = split(path)
+        if not path or (above := self._merged_with(directory)) is None:
+            return None if path else b""
+        return None if (lower := join(above, name)) in self._log.hidden else lower
+
+    def _merged_with(self, directory: bytes) -> bytes | None:
+        if directory not in self._merged:
+            origin = self._origin(directory)
+            self._merged[directory] = self._beneath(directory) if origin is None else origin
+        return self._merged[directory]
+
+    def _origin(self, directory: bytes) -> bytes | None:
+        try:
+            return super().readlink(join(directory, ORIGIN))[1:]
+        except OSError as error:
+            if error.errno not in (*files.MISSING, errno.ENAMETOOLONG):
+                raise
+            return None
+
+    def _existing_beneath(self, path: bytes) -> bytes:
+        if (lower := self._beneath(path)) is None:
+            raise failure(errno.ENOENT)
+        return lower
+
+    def is_on_disk(self, path: bytes) -> bool:
+        return super().lstat(path) is not None
+
+    def lstat(self, path: bytes) -> os.stat_result | None:
+        if status := super().lstat(path):
+            return None if path.endswith(ORIGIN) and split(path)[1] == ORIGIN else status
+        lower = self._beneath(path)
+        return None if lower is None else self._lower.lstat(lower)
+
+    def names(self, path: bytes) -> dict[bytes, bool]:
+        names = {}
+        if (lower := self._merged_with(path)) is not None:
+            hidden = self._log.hidden
+            names = {n: kind for n, kind in self._lower.names(lower).items() if join(lower, n) not in hidden}
+        with suppress(FileNotFoundError):
+            names |= super().names(path)
+        names.pop(ORIGIN, None)
+        return names
+
+    def readlink(self, path: bytes) -> bytes:
+        try:
+            return super().readlink(path)
+        except FileNotFoundError:
+            return self._lower.readlink(self._existing_beneath(path))
+
+    def open(self, path: bytes, flags: int, mode: int = 0) -> int:
+        if (b"/" + path).endswith(b"/.git/index") and not flags & (os.O_ACCMODE | os.O_PATH):
+            self._complete_index(path)
+        try:
+            return super().open(path, flags, mode)
+        except FileNotFoundError:
+            if flags & (os.O_ACCMODE | os.O_CREAT):
+                raise
+            return self._lower.open(self._existing_beneath(path))
+
+    def number(self, status: os.stat_result) -> int:
+        if status.st_ino >= STORED_NUMBERS:
+            return status.st_ino
+        return self._log.numbers.get(status.st_ino) or super().number(status)
+
+    def lifetime(self, path: bytes) -> float:
+        status = super().lstat(path)
+        if status and not stat.S_ISDIR(status.st_mode):
+            return LONG
+        lower = self._merged_with(path) if status else self._beneath(path)
+        return SHORT if lower is not None and self._lower.can_change(lower) else LONG
+
+    def _complete_index(self, path: bytes) -> None:
+        """At its first read, and not when the fork is made, since this takes time for every file."""
+        top = path.removesuffix(b".git/index")
+
+        def complete() -> None:
+            # In place, so that it keeps its number. Any mixture of old and new entries is true.
+            with (
+                suppress(OSError, TmfsError),
+                files.opened(path, os.O_RDWR | os.O_NOFOLLOW, self.root) as index,
+            ):
+                status = os.fstat(index)
+                old = b"".join(files.read_chunks(index, status.st_size))
+                if new := git_index.with_stat_data(
+                    old, lambda p, id: self._lower.status_if_stored(top + p, id)
+                ):
+                    files.write_chunks(index, [new])
+                    os.utime(index, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+        self._indexes.setdefault(path, Slow(complete)).result()
+
+    # Copying up
+
+    def make_writable(self, path: bytes, *, content: bool = True) -> bool:
+        if self.is_on_disk(path):
+            return False
+        lower = self._existing_beneath(path)
+        if (status := self._lower.lstat(lower)) is None:
+            raise failure(errno.ENOENT)
+        mode, times = stat.S_IMODE(status.st_mode), (status.st_atime_ns, status.st_mtime_ns)
+        copy = None if stat.S_ISDIR(status.st_mode) else self._copy(lower, status, content)
+        with self._quietly_in(split(path)[0]):
+            if copy is None:
+                super().mkdir(path, mode)
+                os.chmod(path, mode, dir_fd=self.root)
+                os.utime(path, ns=times, dir_fd=self.root)
+                self._log.renumber(os.lstat(path, dir_fd=self.root).st_ino, status.st_ino)
+            else:
+                os.utime(copy, ns=times, follow_symlinks=False)
+                self._log.renumber(os.lstat(copy).st_ino, status.st_ino)
+                os.rename(copy, path, dst_dir_fd=self.root)
+        return True
+
+    def _copy(self, lower: bytes, status: os.stat_result, content: bool) -> str:
+        copy = f"{self._work}/{next(self._serial)}"
+
+        def write() -> str:
+            try:
+                with files.opened(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+                    files.write_chunks(descriptor, self._lower.chunks(lower) if content else ())
+                    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+            except Exception:
+                with suppress(FileNotFoundError):
+                    os.unlink(copy)
+                raise
+            return copy
+
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(self._lower.readlink(lower), copy)
+            return copy
+        if not content or status.st_size <= _LARGEST_INLINE_COPY:
+            return write()
+        finished = self._copies.setdefault(lower, Slow(write)).result()
+        del self._copies[lower]
+        return finished
+
+    @contextmanager
+    def _quietly_in(self, directory: bytes) -> Iterator[None]:
+        """Add to an upper directory, even a read-only one, and leave its mode and times as they were."""
+        self.make_writable(directory)
+        path = directory or b"."
+        status = os.lstat(path, dir_fd=self.root)
+        locked = ~status.st_mode & 0o300
+        if locked:
+            os.chmod(path, status.st_mode | 0o300, dir_fd=self.root)
+        try:
+            yield
+        finally:
+            if locked:
+                os.chmod(path, status.st_mode, dir_fd=self.root)
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns), dir_fd=self.root)
+
+    def pin(self, path: bytes) -> int | None:
+        return super().pin(path) if self.is_on_disk(path) else None
+
+    def sync_layout(self) -> None:
+        self._log.sync()
+
+    # Changing names
+
+    def _provide_parent(self, path: bytes) -> None:
+        directory, name = split(path)
+        if name == ORIGIN:
+            raise failure(errno.EPERM)
+        self.make_writable(directory)
+
+    def _hide(self, path: bytes) -> None:
+        lower = self._beneath(path)
+        # What the parent makes there later must not show through, either.
+        if lower is not None and (self._lower.is_inherited(lower) or self._lower.lstat(lower)):
+            self._log.hide(lower)
+
+    def mkdir(self, path: bytes, mode: int) -> None:
+        self._provide_parent(path)
+        if self.lstat(path):
+            raise failure(errno.EEXIST)
+        self._hide(path)
+        self._merged.pop(path, None)
+        super().mkdir(path, mode)
+
+    def unlink(self, path: bytes) -> None:
+        self._provide_parent(path)
+        self._hide(path)
+        try:
+            super().unlink(path)
+        except FileNotFoundError:
+            os.utime(split(path)[0] or b".", dir_fd=self.root)
+
+    def rmdir(self, path: bytes) -> None:
+        if self.names(path):
+            raise failure(errno.ENOTEMPTY)
+        self._provide_parent(path)
+        self._hide(path)
+        self._merged.pop(path, None)
+        if self._origin(path) is not None:
+            discarded = f"{self._work}/{next(self._serial)}"
+            os.chmod(path, 0o700, dir_fd=self.root)
+            os.rename(path, discarded, src_dir_fd=self.root)
+            shutil.rmtree(discarded)
+        elif self.is_on_disk(path):
+            super().rmdir(path)
+        else:
+            os.utime(split(path)[0] or b".", dir_fd=self.root)
+
+    def rename(self, source: bytes, target: bytes, flags: int) -> None:
+        """The caller has made writable whatever moves."""
+        self._provide_parent(target)
+        self._unmoor(source)
+        if flags & RENAME_EXCHANGE:
+            self._unmoor(target)
+        elif self._is_directory(source):
+            if self._is_directory(target):
+                self.rmdir(target)
+            self._hide(target)
+        super().rename(source, target, flags)
+        if self._is_directory(target) or self._is_directory(source):
+            self._merged = {b"": b""}
+
+    def _unmoor(self, path: bytes) -> None:
+        """Make what is at `path` independent of where it is."""
+        lower = self._merged_with(path) if self._is_directory(path) else None
+        if lower is not None and self._lower.lstat(lower) and self._origin(path) is None:
+            with self._quietly_in(path):
+                os.symlink(b"/" + lower, join(path, ORIGIN), dir_fd=self.root)
+        self._hide(path)
+
+    def _is_directory(self, path: bytes) -> bool:
+        status = self.lstat(path)
+        return status is not None and stat.S_ISDIR(status.st_mode)

@@ -1,0 +1,402 @@
+"""The writing half of a file system: each change is kept, done, and recorded, in that order."""
+
+import errno
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tmfs.fs.nodes import Handle, Node, failure
+from tmfs.fs.recorder import Harm, authorship_of, shared_inode
+from tmfs.fs.watched_view import WatchedView
+from tmfs.fs.writers import Writers
+from tmfs.ledger.events import ABSENT, Before, Was, Write, Writer
+from tmfs.system.syscalls import RENAME_EXCHANGE, RENAME_NOREPLACE
+
+# The kernel has applied the rest, or they would change what the page cache's writes mean.
+_PASSED_FLAGS = os.O_ACCMODE | os.O_SYNC | os.O_DSYNC
+
+
+class NewAttributes(NamedTuple):
+    size: int | None = None
+    mode: int | None = None
+    uid: int = -1
+    gid: int = -1
+    atime_ns: int | None = None
+    mtime_ns: int | None = None
+
+
+class WorkspaceView(WatchedView):
+    writers = Writers()
+
+    def _begin(self, thread: int) -> Writer:
+        writer = self.writers.identify(thread)
+        self.catch_up()
+        return writer
+
+    # New names
+
+    def create(self, parent: Node, name: bytes, mode: int, flags: int, thread: int) -> Handle:
+        writer = self._begin(thread)
+        path = self._new_path(parent, name)
+        try:
+            descriptor = self.directory.create(path, flags & _PASSED_FLAGS, mode)
+        except FileExistsError:
+            # It was made outside the mount a moment ago. Have the kernel look again and open it.
+            raise failure(errno.EEXIST if flags & os.O_EXCL else errno.ESTALE) from None
+        node = self._added("create", parent, name, path, writer, os.fstat(descriptor))
+        handle = self._open_for_writing(node, descriptor, flags, writer)
+        authorship = authorship_of(node)
+        authorship.last, authorship.unkept = handle, 0
+        return handle
+
+    def mkdir(self, parent: Node, name: bytes, mode: int, thread: int) -> Node:
+        return self._make("mkdir", parent, name, thread, lambda path: self.directory.mkdir(path, mode))
+
+    def mknod(self, parent: Node, name: bytes, mode: int, device: int, thread: int) -> Node:
+        return self._make(
+            "mknod", parent, name, thread, lambda path: self.directory.mknod(path, mode, device)
+        )
+
+    def symlink(self, parent: Node, name: bytes, target: bytes, thread: int) -> Node:
+        return self._make("symlink", parent, name, thread, lambda path: self.directory.symlink(path, target))
+
+    def link(self, node: Node, parent: Node, name: bytes, thread: int) -> Node:
+        def link(path: bytes) -> None:
+            self._make_writable(node)
+            self.directory.link(path, node.path())
+
+        return self._make("link", parent, name, thread, link, node)
+
+    def _make(
+        self,
+        op: str,
+        parent: Node,
+        name: bytes,
+        thread: int,
+        make: Callable[[bytes], None],
+        existing: Node | None = None,
+    ) -> Node:
+        writer = self._begin(thread)
+        path = self._new_path(parent, name)
+        make(path)
+        if (status := self.directory.lstat(path)) is None:
+            raise failure(errno.ESTALE)
+        return self._added(op, parent, name, path, writer, status, existing)
+
+    def _new_path(self, parent: Node, name: bytes) -> bytes:
+        if not parent.entries.watched:
+            self._before_reading(parent)
+        return parent.child_path(name)
+
+    def _added(
+        self,
+        op: str,
+        parent: Node,
+        name: bytes,
+        path: bytes,
+        writer: Writer,
+        status: os.stat_result,
+        existing: Node | None = None,
+    ) -> Node:
+        self.catch_up((path,))
+        other = existing.path() if existing else None
+        node = self._adopt(parent, name, path, status)
+        parent.changed()
+        self.recorder.settle_owner(node, writer, Before(Was.PREFIX) if existing else ABSENT)
+        self.recorder.record(writer, [Write(time.time(), op, path, ABSENT, writer.number, other)])
+        return node
+
+    # Content and attributes
+
+    def open(self, node: Node, flags: int, thread: int) -> Handle:
+        if not flags & (os.O_ACCMODE | os.O_TRUNC):
+            # Whoever changed the file outside the mount, and now reads it inside, must see the change.
+            self.catch_up()
+            self._kernel.await_pending()
+            if not node.links:
+                self._nameless(node)
+            return self.table.open(node)
+        writer = self._begin(thread)
+        if flags & os.O_TRUNC:
+            self._truncate(node, 0, None, writer, "write")
+        self._make_writable(node)
+        handle = self._open_for_writing(node, self._open_node(node, flags & _PASSED_FLAGS), flags, writer)
+        if flags & os.O_TRUNC:
+            authorship = authorship_of(node)
+            authorship.last, authorship.unkept = handle, 0
+        return handle
+
+    def _open_for_writing(self, node: Node, descriptor: int, flags: int, writer: Writer) -> Handle:
+        handle = self.table.open(node, descriptor, writer)
+        handle.appends = bool(flags & os.O_APPEND)
+        return handle
+
+    def write(self, handle: Handle, offset: int, data: bytes) -> int:
+        self.catch_up()
+        node, descriptor, writer = handle.node, self.descriptor(handle), handle.writer
+        assert writer is not None
+        # The kernel picks an append's offset from its cached size, which an outside writer outdates.
+        to_end = handle.appends and (handle.offsets_stale or offset == os.fstat(descriptor).st_size)
+        written = 0
+
+        def write() -> None:
+            nonlocal written
+            if to_end != handle.descriptor_appends:  # not RWF_APPEND, which portable builds of Python lack
+                fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND * to_end)
+                handle.descriptor_appends = to_end
+            written = os.pwrite(descriptor, data, offset)
+
+        authorship = authorship_of(node)
+        if authorship.last is handle and (to_end or offset >= authorship.unkept):
+            write()
+            node.changed()
+            self.catch_up(node.paths())
+        else:
+            size = os.fstat(descriptor).st_size
+            harm = Harm.NONE if to_end or offset >= size else Harm.OVERWRITE
+            before = self._alter("write", node, writer, harm, write)
+            authorship = authorship_of(node)
+            authorship.last, authorship.unkept = handle, size if before.was is Was.PREFIX else 0
+        if to_end and handle.offsets_stale:
+            self._kernel.drop_inode(node.number, content=True)
+        return written
+
+    def prepare_sync(self, handle: Handle, data_only: bool) -> Callable[[], None]:
+        """The part of an fsync that is slow, to be run in a thread."""
+        node = handle.node
+        if handle.descriptor is not None:
+            descriptor = os.dup(handle.descriptor)
+        elif (node.links or node is self.root) and self.directory.is_on_disk(node.path()):
+            descriptor = self._open_node(node, os.O_RDONLY)
+        else:
+            return self.directory.sync_layout
+
+        def sync() -> None:
+            try:
+                (os.fdatasync if data_only else os.fsync)(descriptor)
+                self.directory.sync_layout()
+            finally:
+                os.close(descriptor)
+
+        return sync
+
+    def release(self, handle: Handle) -> None:
+        if handle.writer is None:
+            self.table.close(handle)
+            return
+        self.catch_up()
+        self.table.close(handle)
+        authorship = authorship_of(handle.node)
+        if authorship.last is handle:
+            authorship.last = None
+        self.catch_up(handle.node.paths())
+
+    def set_attributes(self, node: Node, new: NewAttributes, handle: Handle | None, thread: int) -> None:
+        writer = self._begin(thread)
+        if new.size is not None:
+            self._truncate(node, new.size, handle, writer, "truncate")
+            if new.mode is None:
+                return  # the times that come with it are "now", which truncating has set
+        if new.mode is not None and (new.mode & 0o500 != 0o500 if node.directory else not new.mode & 0o400):
+            self.hold_open(list(self.table.handles.values()))
+        self._make_writable(node)
+
+        def change() -> None:
+            named = bool(node.links) or node is self.root
+            path = node.path() or b"." if named else b"/proc/self/fd/%d" % self._nameless(node)
+            root = self.directory.root
+            if (new.uid, new.gid) != (-1, -1):
+                os.chown(path, new.uid, new.gid, dir_fd=root, follow_symlinks=not named)
+            if new.mode is not None:
+                os.chmod(path, stat.S_IMODE(new.mode), dir_fd=root)
+            if new.atime_ns is not None or new.mtime_ns is not None:
+                now = self.stat(node)
+                atime = now.st_atime_ns if new.atime_ns is None else new.atime_ns
+                mtime = now.st_mtime_ns if new.mtime_ns is None else new.mtime_ns
+                os.utime(path, ns=(atime, mtime), dir_fd=root, follow_symlinks=not named)
+
+        last = node.authorship and node.authorship.last
+        if last and last.writer is writer:
+            change()  # the row of the writer's open file covers it
+            node.changed()
+            self.catch_up(node.paths())
+        else:
+            self._alter("touch" if new.mode is None else "chmod", node, writer, Harm.NONE, change)
+
+    def _truncate(self, node: Node, size: int, handle: Handle | None, writer: Writer, op: str) -> None:
+        def truncate() -> None:
+            if handle is not None:
+                os.ftruncate(self.descriptor(handle), size)
+                return
+            self._make_writable(node, content=size > 0)
+            descriptor = self._open_node(node, os.O_WRONLY)
+            try:
+                os.ftruncate(descriptor, size)
+            finally:
+                os.close(descriptor)
+
+        harm = Harm.OVERWRITE if size < self.stat(node).st_size else Harm.NONE
+        if size:
+            self._make_writable(node)
+        self._alter(op, node, writer, harm, truncate)
+
+    def _alter(self, op: str, node: Node, writer: Writer, harm: Harm, change: Callable[[], None]) -> Before:
+        """Change a file in place, which changes it under all of its names."""
+        paths = node.paths()
+        status = self.stat(node)
+        # Of several names, one that is not exempt from keeping decides.
+        path = max(paths, key=self.recorder.tracks_inside) if len(paths) > 1 else next(iter(paths), None)
+        before = ABSENT if path is None else self.recorder.before(node, path, status, writer, harm)
+        self._attempt(change, before)
+        node.changed()
+        self.catch_up(paths)
+        self.recorder.settle_owner(node, writer, before)
+        now, inode = time.time(), shared_inode(status)
+        self.recorder.record(writer, [Write(now, op, p, before, writer.number, None, inode) for p in paths])
+        return before
+
+    def _attempt(self, change: Callable[[], None], before: Before) -> None:
+        try:
+            change()
+        except Exception:
+            self.recorder.abandon(before)
+            raise
+
+    def _make_writable(self, node: Node, *, content: bool = True) -> None:
+        if node.links and self.directory.make_writable(node.path(), content=content):
+            node.changed()
+            for handle in node.handles:
+                if handle.descriptor is not None:
+                    os.close(handle.descriptor)
+                    handle.descriptor = None
+
+    # Names that go away
+
+    def remove(self, parent: Node, name: bytes, thread: int, *, directory: bool) -> None:
+        writer = self._begin(thread)
+        path = parent.child_path(name)
+        node, status = self._existing(parent, name, path)
+        before = self.recorder.before(node, path, status, writer, Harm.REMOVE)
+        remove = self.directory.rmdir if directory else self.directory.unlink
+        self._take_name(node, path, lambda: remove(path), before)
+        self.catch_up((path,))
+        self._unlink_node(parent, name)
+        parent.changed()
+        op = "rmdir" if directory else "unlink"
+        self.recorder.record(writer, [Write(time.time(), op, path, before, writer.number)])
+
+    def _existing(self, parent: Node, name: bytes, path: bytes) -> tuple[Node, os.stat_result]:
+        node = self.load(parent, name, path)
+        if node is None or node.status is None:
+            raise failure(errno.EROFS if self.lookup(parent, name) else errno.ENOENT)
+        return node, node.status
+
+    def _take_name(self, node: Node, path: bytes, change: Callable[[], None], before: Before) -> None:
+        was_alone = node.status is not None and node.status.st_nlink == 1
+
+        def pin_and_change() -> None:
+            if len(node.links) == 1 and node.pin is None:
+                if node.handles:
+                    self._make_writable(node)
+                node.pin = self.directory.pin(path)
+            try:
+                change()
+            except OSError:
+                node.unpin()
+                raise
+
+        self._attempt(pin_and_change, before)
+        node.quarantined = before.was is Was.KEPT and was_alone
+        node.changed()
+
+    def rename(self, parent: Node, name: bytes, to: Node, new_name: bytes, flags: int, thread: int) -> None:
+        writer = self._begin(thread)
+        source, target = parent.child_path(name), self._new_path(to, new_name)
+        node, status = self._existing(parent, name, source)
+        other = self.load(to, new_name, target)
+        if other is None and self.lookup(to, new_name):
+            raise failure(errno.EROFS)
+        if other is not None and flags & RENAME_NOREPLACE:
+            raise failure(errno.EEXIST)
+        if other is node:
+            return
+        exchange = bool(flags & RENAME_EXCHANGE)
+        moving = self.recorder.before(node, source, status, writer, Harm.NONE)
+        self._make_writable(node)
+
+        def rename() -> None:
+            self.directory.rename(source, target, flags)
+
+        if other is None or exchange:
+            if other is not None:
+                self._make_writable(other)
+            displaced = Before(Was.MOVED, data=source, size=1) if other else ABSENT
+            rename()
+        else:
+            displaced = self.recorder.before(other, target, self.stat(other), writer, Harm.REPLACE)
+            self._take_name(other, target, rename, displaced)
+
+        parent.detach(name)
+        if other is not None and exchange:
+            to.detach(new_name)
+            parent.attach(name, other)
+        self._unlink_node(to, new_name)
+        to.attach(new_name, node)
+        self.catch_up((source, target))
+        for moved in (node, other) if exchange and other else (node,):
+            moved.changed()
+            self.recorder.settle_owner(moved, writer, Before(Was.MOVED))
+        parent.changed()
+        to.changed()
+
+        if moving.was in (Was.PREFIX, Was.OWN, Was.LOST):
+            moving = Before(Was.MOVED, data=target)
+        now = time.time()
+        writes = [
+            Write(now, "rename", target, displaced, writer.number, source),
+            Write(now, "rename" if exchange else "move", source, moving, writer.number, target),
+        ]
+        if node.directory or (exchange and other and other.directory):
+            writes += self._moved_contents(source, target, writer, exchange)
+        self.recorder.record(writer, writes)
+
+    def _moved_contents(self, source: bytes, target: bytes, writer: Writer, exchange: bool) -> list[Write]:
+        """A pair of rows for each path that moved with a directory, so that every path has its own history."""
+
+        def contents(now: bytes, was: bytes) -> dict[bytes, None]:
+            def tracked(path: bytes) -> bool:
+                return self.recorder.tracks_inside(path) or self.recorder.tracks_inside(
+                    was + path[len(now) :]
+                )
+
+            return (
+                {path[len(now) :]: None for path in self.directory.walk(now, tracked)} if tracked(now) else {}
+            )
+
+        forth, back = contents(target, source), contents(source, target) if exchange else {}
+        now, writes = time.time(), []
+        for inside in forth | back:
+            old, new = source + inside, target + inside
+            at_new = Before(Was.MOVED, data=old, size=1) if inside in back else ABSENT
+            at_old = Before(Was.MOVED, data=new) if inside in forth else ABSENT
+            writes.append(
+                Write(now, "rename" if inside in forth else "move", new, at_new, writer.number, old)
+            )
+            writes.append(Write(now, "rename" if inside in back else "move", old, at_old, writer.number, new))
+        return writes
+
+    # The orchestrator's barrier
+
+    def open_for_writing(self) -> list[bytes]:
+        return [
+            path for handle in self.table.handles.values() if handle.writer for path in handle.node.paths()
+        ]
+
+    def restart_rows(self) -> None:
+        """Make the next write to each open file a new row, so that it is in the next changed set."""
+        for handle in self.table.handles.values():
+            if handle.node.authorship:
+                handle.node.authorship.last = None

@@ -1,0 +1,1 @@
+"""The user's own Git repositories: their state and their ignore rules."""

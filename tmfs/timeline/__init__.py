@@ -1,1 +1,0 @@
-"""Capture, checkpoints, turns and attribution."""

@@ -1,0 +1,1 @@
+"""Moving checkpoints out of a project and into one, as archives and bundles."""

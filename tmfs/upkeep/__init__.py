@@ -1,0 +1,1 @@
+"""Keeping the history small and sound: retention, pruning, checks and encryption."""

@@ -1,0 +1,1 @@
+"""Projects, their workspaces and forks, and mounting them."""

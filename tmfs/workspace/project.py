@@ -1,0 +1,128 @@
+"""What a workspace and its forks share: the ledger, the store, and one lock."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tmfs import configuration
+from tmfs.errors import TmfsError
+from tmfs.ledger.database import Database
+from tmfs.settings import PreservedPaths
+from tmfs.state import MAIN, State
+from tmfs.store import keyring
+from tmfs.store.engines import open_engine
+from tmfs.store.keyring import Keys
+from tmfs.store.quarantine import Quarantine
+from tmfs.system import background
+
+_IN_MEMORY = (os.environ.get("XDG_RUNTIME_DIR", ""), "/dev/shm")
+_DECIDE_WHAT_IS_KEPT = (
+    "preserve_paths",
+    "native_paths",
+    "max_snapshot_file_bytes",
+    "max_snapshot_bytes",
+    "max_quarantine_bytes",
+    "max_kept_copy_bytes",
+    "min_free_bytes",
+)
+
+if TYPE_CHECKING:
+    from tmfs.workspace.workspace import Workspace
+
+
+def _choose_engine(state: State, keys: Keys, in_git: Callable[[], bool]) -> str:
+    if os.path.exists(state.store):  # it has outlived its ledger
+        return "git" if os.path.exists(f"{state.store}/HEAD") else "manifest"
+    return "sealed" if keys.store else "git" if in_git() else "manifest"
+
+
+class Project:
+    def __init__(self, state: State, in_git: Callable[[], bool]) -> None:
+        self.state = state
+        self._sources = configuration.fingerprint(state)
+        self._problem: TmfsError | None = None
+        self.settings = configuration.load(state)
+        self.preserved = PreservedPaths(self.settings)
+        if not os.path.exists(state.keyring) and any(
+            map(os.path.exists, (state.sealed_ledger, state.sealed_store))
+        ):
+            raise keyring.lost(state.keyring)
+        # The keys that the settings ask for, and those that are in force. A migration makes them the same.
+        self.wanted_keys = wanted = keyring.unlock(state.keyring, self.settings)
+        if wanted.state:
+            background.log_no_values()
+        self.database = Database(state, wanted.state)
+        self.database.create_or_check(lambda: _choose_engine(state, wanted, in_git))
+        self.database.run("INSERT OR IGNORE INTO workspaces (name, branch) VALUES (?, ?)", MAIN, MAIN)
+        self.engine = open_engine(self.database.engine, state, wanted.store)
+        self.engine.ref_prefix = self.settings.ref_prefix
+        self.engine.prepare()
+        self.keys = Keys(
+            wanted.state if self.database.is_sealed else None,
+            wanted.store if self.engine.name == "sealed" else None,
+            wanted.quarantine if self.database.value("SELECT quarantine_sealed FROM project") else None,
+        )
+        self.state_seal = keyring.seal_of(self.keys.state)
+        self.quarantine = Quarantine(state.quarantine, self.settings, keyring.seal_of(wanted.quarantine))
+        shutil.rmtree(state.scratch, ignore_errors=True)
+        os.mkdir(state.scratch)
+        # For what has to be readable for a moment. With encryption, that stays off the disk if it can.
+        self.scratch = (
+            next(filter(os.path.isdir, _IN_MEMORY), state.scratch) if any(wanted) else state.scratch
+        )
+        # The open ones, each after its parent.
+        self.workspaces: dict[str, Workspace] = {}
+        # Held by whatever writes the ledger or the store. Reading needs no lock.
+        self.lock = threading.RLock()
+        # Those who want to hear how many files a long capture has read.
+        self.progress_listeners: list[Callable[[int], None]] = []
+        # The size of the state when it was last measured, less what the engine had written by then.
+        self.measured: int | None = None
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """The lock, for a command whose user would rather hear that it is busy."""
+        if not self.lock.acquire(
+            timeout=min(self.settings.workspace_lock_timeout_ms / 1000, threading.TIMEOUT_MAX)
+        ):
+            hint = "Try again when it is done, or raise workspaceLockTimeoutMs."
+            raise TmfsError("WORKSPACE_BUSY", "Another checkpoint, restore or prune is still running.", hint)
+        try:
+            self.check_settings()
+            yield
+        finally:
+            self.lock.release()
+
+    def follow_settings(self) -> None:
+        """Take in any change to the settings. A bad one is kept for `check_settings`."""
+        if (sources := configuration.fingerprint(self.state)) == self._sources:
+            return
+        with self.lock:
+            try:
+                settings, self._problem = configuration.load(self.state), None
+            except TmfsError as error:
+                settings, self._problem = self.settings, error
+            old, self.settings, self._sources = self.settings, settings, sources
+            self.preserved, self.quarantine.settings = PreservedPaths(settings), settings
+            self.engine.ref_prefix = settings.ref_prefix
+            if any(getattr(old, name) != getattr(settings, name) for name in _DECIDE_WHAT_IS_KEPT):
+                for workspace in self.workspaces.values():
+                    workspace.tracker.configure(settings)
+                    workspace.capturer.rescan()
+
+    def check_settings(self) -> None:
+        """Refuse new work while the settings are bad, or ask for encryption that is not in force."""
+        if self._problem:
+            raise self._problem.with_traceback(None)
+        for role, key in self.keys._asdict().items():
+            if keyring.variable_of(self.settings, role) and key is None:
+                raise TmfsError(
+                    "RESTART_NEEDED",
+                    f"{keyring.ROLES[role].setting}KeyEnv is set, and this history is not encrypted yet.",
+                    "Run `tmfs unmount`, close any agent here, and run `tmfs mount` with the key exported.",
+                )
