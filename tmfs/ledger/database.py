@@ -17,14 +17,19 @@ from tmfs.store import keyring
 from tmfs.store.sealing import RECORD_OVERHEAD
 from tmfs.system import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Row = TypeVar("Row")
 
 
+def _script(name: str, version: int) -> str:
+    """The statements of a SQL file, followed by one that stamps the ledger with `version`."""
+    statements = resources.files("tmfs.ledger").joinpath(name).read_text()
+    return f"{statements}\n; PRAGMA user_version = {version}"
+
+
 def _schema() -> str:
-    tables = resources.files("tmfs.ledger").joinpath("schema.sql").read_text()
-    return f"{tables}; PRAGMA user_version = {FORMAT_VERSION}"
+    return _script("schema.sql", FORMAT_VERSION)
 
 
 class Database:
@@ -38,6 +43,7 @@ class Database:
         self._local = threading.local()
 
     def create_or_check(self, choose_engine: Callable[[], str]) -> None:
+        """Create the ledger, or bring it up to the current format. Only the orchestrator does this."""
         version = self.value("PRAGMA user_version")
         if version == 0 and not self.is_sealed:
             self.run("PRAGMA auto_vacuum = INCREMENTAL")
@@ -51,6 +57,10 @@ class Database:
                 f"This history has format {version}, and this tmfs reads format {FORMAT_VERSION}.",
                 "Upgrade tmfs. The history was left as it is.",
             )
+        elif 0 < version < FORMAT_VERSION:
+            with self.transaction():
+                for target in range(version + 1, FORMAT_VERSION + 1):
+                    self.run(_script(f"format-{target}.sql", target)).fetchall()
 
     def write_sealed_copy(self, key: bytes) -> None:
         """From when it has its name, the copy is the ledger."""

@@ -1,3 +1,4 @@
+-- The current format, as a new ledger gets it. Older ledgers reach it through the format-N.sql files.
 -- Times are seconds since the epoch. Paths are bytes, relative to the workspace.
 -- A `workspace` is "main" or the name of a fork.
 
@@ -114,7 +115,8 @@ CREATE TABLE turns (
     outcome TEXT NOT NULL DEFAULT 'running',
     error TEXT,
     question TEXT,                  -- the agent's ids of its first and last message
-    answer TEXT
+    answer TEXT,
+    gap TEXT                        -- why some writes during it may not have been recorded; NULL if all were
 );
 CREATE INDEX turns_by_timeline ON turns (timeline);
 CREATE INDEX turns_running ON turns (workspace) WHERE outcome = 'running';

@@ -37,6 +37,7 @@ class Turn(NamedTuple):
     error: str | None
     question: str | None
     answer: str | None
+    gap: str | None = None
 
 
 class Call(NamedTuple):

@@ -9,14 +9,14 @@ from support import CHECKOUT
 from support.make_stores import KEY, summary
 from support.space import Space
 
-from tmfs.ledger.database import FORMAT_VERSION
 from tmfs.state import state_of
+
+ARCHIVES = sorted((CHECKOUT / "tests/stores").glob("format-*.tar.xz"))
 
 
 @pytest.mark.parametrize("engine", ["git", "manifest", "sealed"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_released_store_opens_whole(spaces, tmp_path, monkeypatch, version, engine):
-    archive = CHECKOUT / "tests/stores" / f"format-{version}.tar.xz"
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)
+def test_a_released_store_opens_whole(spaces, tmp_path, monkeypatch, archive, engine):
     subprocess.run(["tar", "xpf", archive, "--no-same-owner", engine], cwd=tmp_path, check=True)
     os.renames(tmp_path / engine / "state", state_of(str(tmp_path / engine / "project")).directory)
     expected = json.loads((tmp_path / engine / "expected.json").read_text())
