@@ -10,15 +10,20 @@ class TmfsError(Exception):
     def __init__(self, code: str, cause: str, hint: str = "", paths: Iterable[str] = ()) -> None:
         super().__init__(f"{cause}\n{hint}" if hint else cause)
         self.code = code
+        self.cause = cause
+        self.hint = hint
         self.paths = list(paths)
         self.details: dict[str, Any] = {}
 
     def to_json(self) -> dict[str, Any]:
-        return {"code": self.code, "message": str(self), "paths": self.paths, **self.details}
+        text = {"message": str(self), "cause": self.cause, "hint": self.hint}
+        return {"code": self.code, **text, "paths": self.paths, **self.details}
 
     @classmethod
     def from_json(cls, error: dict[str, Any]) -> "TmfsError":
-        made = cls(error["code"], error["message"], paths=error.get("paths", ()))
+        # An older orchestrator sends only the whole message.
+        cause = error.get("cause", error["message"])
+        made = cls(error["code"], cause, error.get("hint", ""), error.get("paths", ()))
         made.details = {key: value for key, value in error.items() if key not in made.to_json()}
         return made
 

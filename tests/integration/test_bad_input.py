@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tmfs import configuration
 from tmfs.commands import parse
+from tmfs.commands.spec import Takes
 from tmfs.commands.table import COMMANDS
 from tmfs.effects.detection import remote_commands
 from tmfs.errors import TmfsError
@@ -61,16 +62,9 @@ def record(required, **optional):
 
 
 def arguments_of(command):
-    kinds = {"switch": st.booleans(), "count": numbers, "text": texts}
-    shapes = {
-        p.name: st.lists(texts, max_size=2) if p.repeat in ("*", "+") else kinds[p.kind]
-        for p in command.parameters
-    }
-    needed = {
-        p.name: shapes.pop(p.name)
-        for p in command.parameters
-        if p.syntax[0] != "-" and p.repeat in (None, "+")
-    }
+    kinds = {Takes.SWITCH: st.booleans(), Takes.COUNT: numbers, Takes.TEXT: texts}
+    shapes = {p.name: st.lists(texts, max_size=2) if p.is_list else kinds[p.kind] for p in command.parameters}
+    needed = {p.name: shapes.pop(p.name) for p in command.parameters if p.is_required}
     return record({"name": st.just(command.name), "arguments": record(needed, **shapes)}, session=texts)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tm_plugin.dashboard import original, routes
 from tmfs import __version__
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Takes
 
 Json = dict[str, Any]
 
@@ -42,14 +42,14 @@ def _responses(answer: str) -> Json:
 def _schema(alternatives: list[Parameter]) -> Json:
     """Switches that share a name are one field."""
     first = alternatives[0]
-    if first.kind == "switch" and isinstance(first.value, str):
+    if first.kind is Takes.SWITCH and isinstance(first.value, str):
         meanings = "; ".join(f"{parameter.value}: {parameter.help}" for parameter in alternatives)
         return _TEXT | {"enum": [parameter.value for parameter in alternatives], "description": meanings}
-    kinds: dict[str, Json] = {
-        "switch": {"type": "boolean"},
-        "count": {"type": "integer", "minimum": first.least},
+    kinds: dict[Takes, Json] = {
+        Takes.SWITCH: {"type": "boolean"},
+        Takes.COUNT: {"type": "integer", "minimum": first.least},
     }
-    schema = _TEXTS if first.repeat in ("*", "+") else kinds.get(first.kind, _TEXT)
+    schema = _TEXTS if first.is_list else kinds.get(first.kind, _TEXT)
     return {**schema, "description": first.help}
 
 
@@ -58,9 +58,7 @@ def _operation(command: Command, method: str, route: str) -> Json:
     for parameter in (*command.parameters, *_PLACE):
         by_name[parameter.name].append(parameter)
     schemas = {name: _schema(alternatives) for name, alternatives in by_name.items()}
-    required = [
-        p.name for p in command.parameters if not p.syntax.startswith("-") and p.repeat in (None, "+")
-    ]
+    required = [p.name for p in command.parameters if p.is_required]
     operation: Json = {
         "operationId": f"{method}-{route.replace('/', '-')}",
         "summary": command.summary,

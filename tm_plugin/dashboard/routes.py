@@ -5,7 +5,7 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from tm_plugin.dashboard import original
-from tmfs.commands.spec import Command
+from tmfs.commands.spec import Command, Takes
 from tmfs.commands.table import COMMANDS, browsing
 from tmfs.errors import TmfsError
 
@@ -58,11 +58,11 @@ def query_fields(command: Command, query: QueryParams) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name in query.keys() - {"token"}:
         parameter, text = known.get(original.field_name(command.name, name)), query[name]
-        kind = parameter.kind if parameter else "switch" if name in original.SWITCHES else "text"
-        if parameter and parameter.repeat in ("*", "+"):
+        kind = parameter.kind if parameter else Takes.SWITCH if name in original.SWITCHES else Takes.TEXT
+        if parameter and parameter.is_list:
             fields[name] = query.getlist(name)
-        elif kind == "count" and text.isdecimal() and len(text) < 20:
+        elif kind is Takes.COUNT and text.isdecimal() and len(text) < 20:
             fields[name] = int(text)
         else:
-            fields[name] = {"true": True, "false": False}.get(text, text) if kind == "switch" else text
+            fields[name] = {"true": True, "false": False}.get(text, text) if kind is Takes.SWITCH else text
     return fields

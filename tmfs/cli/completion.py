@@ -1,12 +1,11 @@
 """Shell completion. Each shell's script asks `tmfs complete`, which reads the command table."""
 
 import os
-import re
 from contextlib import suppress
 
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.commands.parse import GLOBAL, Request
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Takes
 from tmfs.commands.table import COMMANDS
 from tmfs.errors import TmfsError
 from tmfs.paths import printable
@@ -47,8 +46,6 @@ complete -c tmfs -f -a '(__tmfs_complete)'""",
 _CHECKPOINT_PARAMETERS = ("checkpoint", "old", "new")
 _MOST_CHECKPOINTS = 30
 _LONGEST_DESCRIPTION = 60
-# A help text that is only a list of words, such as "`install` or `uninstall`".
-_CHOICES = re.compile(r"`[\w-]+`(?:(?:, | or )`[\w-]+`)+")
 
 
 def completion(terminal: Terminal, shell: str) -> Answer:
@@ -67,7 +64,7 @@ def complete(terminal: Terminal, words: list[str]) -> Answer:
 
 
 def _flags(parameters: tuple[Parameter, ...]) -> dict[str, Parameter]:
-    return {word: p for p in parameters for word in p.syntax.split() if word.startswith("-")}
+    return {word: p for p in parameters for word in p.flags}
 
 
 def _candidates(typed: list[str], current: str) -> dict[str, str]:
@@ -77,7 +74,7 @@ def _candidates(typed: list[str], current: str) -> dict[str, str]:
         if awaited:
             directory, awaited = word if awaited.name == "directory" else directory, None
         elif word.startswith("-"):
-            awaited = flags[word] if word in flags and flags[word].kind != "switch" else None
+            awaited = flags[word] if word in flags and flags[word].kind is not Takes.SWITCH else None
         elif command:
             count += 1
         elif word == "help":
@@ -92,13 +89,13 @@ def _candidates(typed: list[str], current: str) -> dict[str, str]:
         return {flag: parameter.help for flag, parameter in flags.items()} | {"--help": "show the help"}
     if command is None:
         return {command.name: command.summary for command in COMMANDS.values() if command.listed}
-    positional = [p for p in command.parameters if not p.syntax.startswith("-")]
+    positional = [p for p in command.parameters if not p.flags]
     return _values(positional[count], directory) if count < len(positional) else {}
 
 
 def _values(parameter: Parameter, directory: str | None) -> dict[str, str]:
-    if _CHOICES.fullmatch(parameter.help):
-        return dict.fromkeys(re.findall(r"`([\w-]+)`", parameter.help), "")
+    if parameter.choices:
+        return dict.fromkeys(parameter.choices, "")
     return _checkpoints(directory) if parameter.name in _CHECKPOINT_PARAMETERS else {}
 
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from tmfs.agents.lifecycle import storable
+from tmfs.commands.callers import Caller
 from tmfs.errors import TmfsError
 from tmfs.ledger.turns import Session
 from tmfs.workspace.workspace import Workspace
@@ -40,10 +41,14 @@ class Context(NamedTuple):
     workspace: Workspace
     orchestrator: Orchestrator
     cwd: str
-    caller: int  # a pid
+    # The process that asked.
+    pid: int
     session_name: str | None = None
-    # "tmfs " or "/tm-": how this caller types a command.
-    prefix: str = "tmfs "
+    caller: Caller = Caller.TERMINAL
+
+    def spell(self, line: str) -> str:
+        """Turn a line such as "undo 2" into what this caller has to type."""
+        return self.caller.spell(line)
 
     def path(self, given: str) -> bytes:
         path = self.workspace.relative(os.path.expanduser(given), self.cwd) if "\0" not in given else None

@@ -6,19 +6,22 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from tmfs import __version__
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.callers import Caller
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 from tmfs.commands.table import COMMANDS, SECTIONS
 from tmfs.errors import TmfsError
 
 GLOBAL = (
     Parameter("directory", "-C DIR", "act as if started in DIR"),
     Parameter("session", "--session S", "the session to act on (default: the one last active)"),
-    Parameter("json", "--json", "print one JSON object", "switch"),
+    Parameter("json", "--json", "print one JSON object", Takes.SWITCH),
 )
 _LARGEST_COUNT = 10**9
 
 
 class Request(NamedTuple):
+    """A parsed command line: the command, its arguments and the global options."""
+
     command: Command
     arguments: dict[str, Any]
     directory: str | None = None
@@ -48,18 +51,17 @@ class _Parser(argparse.ArgumentParser):
     def take(self, parameters: tuple[Parameter, ...]) -> "_Parser":
         groups: dict[str, Any] = {}
         for parameter in parameters:
-            words = parameter.syntax.split()
-            flags = [word for word in words if word.startswith("-")]
+            flags = parameter.flags
             options: dict[str, Any] = {"default": argparse.SUPPRESS if flags else None}
-            if parameter.kind == "switch":
+            if parameter.kind is Takes.SWITCH:
                 options |= {"action": "store_const", "const": parameter.value}
             else:
                 options |= {
-                    "type": _count(parameter.least) if parameter.kind == "count" else str,
-                    "metavar": words[-1],
+                    "type": _count(parameter.least) if parameter.kind is Takes.COUNT else str,
+                    "metavar": parameter.syntax.split()[-1],
                 }
             if not flags:
-                self.add_argument(parameter.name, nargs=parameter.repeat, **options)
+                self.add_argument(parameter.name, nargs=parameter.repeat.value, **options)
                 continue
             if parameter.name not in groups:
                 groups[parameter.name] = self.add_mutually_exclusive_group()
@@ -103,17 +105,17 @@ def parse_command_line(words: list[str]) -> Request:
         own = _leading_options(after) if command.rest.startswith("--") else 0
         rest["words"] = after[own + 1 :] if after[own : own + 1] == ["--"] else after[own:]
         after = after[:own]
-    arguments = parse_arguments(command, before + after, f"tmfs {name}", GLOBAL)
+    arguments = parse_arguments(command, before + after, Caller.TERMINAL, GLOBAL)
     options = {p.name: arguments.pop(p.name) for p in GLOBAL if p.name in arguments}
     return Request(command, arguments | rest, **options)
 
 
 def parse_arguments(
-    command: Command, words: list[str], prog: str, more: tuple[Parameter, ...] = ()
+    command: Command, words: list[str], caller: Caller, more: tuple[Parameter, ...] = ()
 ) -> dict[str, Any]:
     if {"-h", "--help"} & set(words[: words.index("--")] if "--" in words else words):
-        raise Help(command_help(command, prog))
-    return _Parser(prog).take(command.parameters + more).read(words)
+        raise Help(command_help(command, caller))
+    return _Parser(caller.spell(command.name)).take(command.parameters + more).read(words)
 
 
 def is_text(value: object) -> bool:
@@ -125,18 +127,17 @@ def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
     """Hold arguments that came as JSON to what parsing would have given."""
 
     def fits(parameter: Parameter, value: object) -> bool:
-        if parameter.kind == "switch":
+        if parameter.kind is Takes.SWITCH:
             return value == parameter.value or (value is False and parameter.value is True)
-        if parameter.kind == "count":
+        if parameter.kind is Takes.COUNT:
             return type(value) is int and parameter.least <= value <= _LARGEST_COUNT
-        if parameter.repeat in ("*", "+"):
-            enough = isinstance(value, list) and len(value) >= (parameter.repeat == "+")
-            return enough and isinstance(value, list) and all(map(is_text, value))
+        if parameter.is_list:
+            return (
+                isinstance(value, list) and len(value) >= parameter.is_required and all(map(is_text, value))
+            )
         return is_text(value)
 
-    required = {
-        p.name for p in command.parameters if not p.syntax.startswith("-") and p.repeat in (None, "+")
-    }
+    required = {p.name for p in command.parameters if p.is_required}
     for name in sorted(required | arguments.keys()):
         if not any(p.name == name and fits(p, arguments.get(name)) for p in command.parameters):
             raise TmfsError(
@@ -159,8 +160,13 @@ def find_command(name: str) -> Command:
 
 def usage(command: Command) -> str:
     """The arguments, as they follow the command's name."""
-    shapes = {None: "{}", "?": "[{}]", "*": "[{}...]", "+": "{}..."}
-    words = [shapes[p.repeat].format(p.syntax) for p in command.parameters if not p.syntax.startswith("-")]
+    shapes = {
+        Repeat.ONCE: "{}",
+        Repeat.OPTIONAL: "[{}]",
+        Repeat.ANY: "[{}...]",
+        Repeat.AT_LEAST_ONCE: "{}...",
+    }
+    words = [shapes[p.repeat].format(p.syntax) for p in command.parameters if not p.flags]
     if len(words) < len(command.parameters):
         words.append("[OPTIONS]")
     return " ".join([*words, *filter(None, [command.rest])])
@@ -175,13 +181,13 @@ def _describe(parameters: tuple[Parameter, ...]) -> list[str]:
     return _columns([(parameter.syntax.replace(" -", ", -"), parameter.help) for parameter in parameters])
 
 
-def command_help(command: Command, prog: str | None = None) -> str:
-    prog = prog or f"tmfs {command.name}"
+def command_help(command: Command, caller: Caller = Caller.TERMINAL) -> str:
+    prog = caller.spell(command.name)
     lines = [f"{command.summary}. {command.details}".strip(), "", f"Usage: {prog} {usage(command)}".strip()]
     if command.parameters:
         lines += ["", *_describe(command.parameters)]
-    if prog.startswith("/"):
-        examples = [f"/tm-{example}" for example in command.examples if not example.startswith("-")]
+    if caller is Caller.AGENT:
+        examples = [caller.spell(example) for example in command.examples if not example.startswith("-")]
     else:
         examples = [f"tmfs {example}" for example in command.examples]
     return "\n".join([*lines, "", "Examples:", *(f"  {example}" for example in examples)])

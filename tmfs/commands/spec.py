@@ -2,25 +2,61 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+
+class Takes(Enum):
+    """The kind of value that a parameter takes."""
+
+    TEXT = auto()
+    COUNT = auto()
+    SWITCH = auto()
+
+
+class Repeat(Enum):
+    """How often a positional argument may be given. The values are argparse's `nargs`."""
+
+    ONCE = None
+    OPTIONAL = "?"
+    ANY = "*"
+    AT_LEAST_ONCE = "+"
 
 
 class Parameter(NamedTuple):
+    """One argument or option of a command."""
+
     # The handler's keyword.
     name: str
     # "ID" for a positional argument; "--flag" or "-m --message LABEL" for an option.
     syntax: str
     help: str
-    kind: Literal["text", "count", "switch"] = "text"
-    # For a positional argument, as in argparse.
-    repeat: Literal["?", "*", "+"] | None = None
+    kind: Takes = Takes.TEXT
+    repeat: Repeat = Repeat.ONCE
     # What a switch sets. Switches that share a name exclude each other.
     value: object = True
     # The smallest count.
     least: int = 1
+    # The only words that it accepts, if it is limited to some.
+    choices: tuple[str, ...] = ()
+
+    @property
+    def flags(self) -> list[str]:
+        """The spellings of an option. A positional argument has none."""
+        return [word for word in self.syntax.split() if word.startswith("-")]
+
+    @property
+    def is_list(self) -> bool:
+        return self.repeat in (Repeat.ANY, Repeat.AT_LEAST_ONCE)
+
+    @property
+    def is_required(self) -> bool:
+        return not self.flags and self.repeat in (Repeat.ONCE, Repeat.AT_LEAST_ONCE)
 
 
 class Command(NamedTuple):
+    """One row of the command table."""
+
     name: str
     summary: str
     # "module:function". The orchestrator imports and runs it, unless the command is local.
@@ -38,6 +74,11 @@ class Command(NamedTuple):
     rest: str | None = None
     in_agent: bool = True
     listed: bool = True
+
+    @property
+    def is_offered_by_agents(self) -> bool:
+        """Whether it can be typed inside an agent, as `/tm-NAME`."""
+        return self.listed and self.in_agent and not self.local
 
     def load(self, name: str | None = None) -> Callable[..., Any]:
         module, _, function = (name or self.handler).partition(":")

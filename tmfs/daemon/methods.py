@@ -15,6 +15,7 @@ import trio
 from tmfs.agents import hook_events, lifecycle
 from tmfs.agents.lifecycle import CallInfo, Number, PathText, SessionInfo
 from tmfs.commands import parse
+from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
 from tmfs.commands.table import agent_commands
@@ -64,7 +65,7 @@ class Methods:
         if command.local:
             raise TmfsError("BAD_REQUEST", f"`{name}` runs in a terminal only.")
         parse.check_arguments(command, arguments or {})
-        return self._run(command, arguments or {}, self._context(cwd, session, "tmfs "), color)
+        return self._run(command, arguments or {}, self._context(cwd, session, Caller.TERMINAL), color)
 
     def slash(self, name: str, line: str, cwd: PathText, session: SessionInfo) -> dict[str, Any]:
         """A command as it was typed inside an agent."""
@@ -72,7 +73,7 @@ class Methods:
         if command not in agent_commands():
             raise TmfsError("BAD_REQUEST", f"`{name}` runs in a terminal only.")
         try:
-            arguments = parse.parse_arguments(command, shlex.split(line), f"/tm-{command.name}")
+            arguments = parse.parse_arguments(command, shlex.split(line), Caller.AGENT)
         except ValueError as error:
             raise TmfsError(
                 "BAD_REQUEST", f"{error}.", 'Quote a word with spaces or quotes: "it\'s here".'
@@ -81,10 +82,10 @@ class Methods:
             return {"data": {}, "text": str(text)}
         parse.check_arguments(command, arguments)
         self.announce(session)
-        return self._run(command, arguments, self._context(cwd, session.id, "/tm-"), False)
+        return self._run(command, arguments, self._context(cwd, session.id, Caller.AGENT), False)
 
-    def _context(self, cwd: str, session: str | None, prefix: str) -> Context:
-        return Context(self._workspace, self._orchestrator, cwd, self._peer.process.pid, session, prefix)
+    def _context(self, cwd: str, session: str | None, caller: Caller) -> Context:
+        return Context(self._workspace, self._orchestrator, cwd, self._peer.process.pid, session, caller)
 
     def _run(
         self, command: Command, arguments: dict[str, Any], context: Context, color: bool

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from tmfs.commands import parse
+from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
 from tmfs.daemon.failures import reporting
@@ -77,7 +78,7 @@ class Web:
                 self._orchestrator.project.follow_settings()
                 parse.check_arguments(command, arguments)
                 place = self._orchestrator.workspace(workspace)
-                context = Context(place, self._orchestrator, place.path, os.getpid(), session)
+                context = Context(place, self._orchestrator, place.path, os.getpid(), session, Caller.HTTP)
                 data: dict[str, Any] = command.load()(context, **arguments).data
                 return data
 

@@ -52,7 +52,7 @@ class Inspection:
             try:
                 listing = self._project.engine.listing(id)
             except TmfsError as error:
-                self._report(path, str(error).split("\n")[0])
+                self._report(path, error.cause)
                 self._whole[id] = False
                 return False
             results = [

@@ -67,8 +67,7 @@ def without_orchestrator(state: State | None, error: TmfsError) -> Reply:
 
 
 def _failed(name: str, error: TmfsError) -> Finding:
-    cause, _, hint = str(error).partition("\n")
-    return Finding(name, "problem", cause, hint)
+    return Finding(name, "problem", error.cause, error.hint)
 
 
 def _reply(found: list[Finding]) -> Reply:

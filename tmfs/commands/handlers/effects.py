@@ -41,7 +41,7 @@ def record(
     workspace, effects = context.workspace, Effects(context.workspace.database)
     if not failure.strip() or not operation.strip():
         cause = "An effect needs an operation, and --failure to say what it means if it is left as it is."
-        raise TmfsError("BAD_REQUEST", cause, f"See `{context.prefix}external-record --help`.")
+        raise TmfsError("BAD_REQUEST", cause, f"See `{context.spell('external-record --help')}`.")
     with workspace.project.exclusive():
         effect = Effect(
             f"e{os.urandom(4).hex()}" if id is None else _word("id", id),
@@ -116,7 +116,7 @@ def compensate(
     owner = context.workspace.checkpoints.resolve(checkpoint)
     with _compensating:
         if (found := effects.find(owner.id, _word("effect's id", effect))) is None:
-            hint = f"`{context.prefix}external-list --all` shows the effects with their checkpoints."
+            hint = f"`{context.spell('external-list --all')}` shows the effects with their checkpoints."
             raise TmfsError("EXTERNAL_EFFECT_NOT_FOUND", f"{owner.name} has no effect {effect!r}.", hint)
         key = (
             found.key or f"dsh-tm:{project.state.project}:{owner.name}:{found.id}"

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from tmfs.agents import reflection as reflecting
+from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context, Host
 from tmfs.commands.handlers import effects as external
 from tmfs.commands.handlers.restoring import restore_by, timeline_of
@@ -64,13 +65,14 @@ def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False,
     if advice:
         reply.line(
             Styled(
-                DIM, f"The model will be told of earlier failures: `{context.prefix}reflection {base.name}`."
+                DIM,
+                f"The model will be told of earlier failures: `{context.spell(f'reflection {base.name}')}`.",
             )
         )
     return reply.line(
         Styled(
             DIM,
-            f"`{context.prefix}adopt {name}` merges its work back; `{context.prefix}drop {name}` removes it.",
+            f"`{context.spell(f'adopt {name}')}` merges its work back; `{context.spell(f'drop {name}')}` removes it.",
         )
     )
 
@@ -81,7 +83,7 @@ def _conversation(context: Context, base: Checkpoint) -> tuple[Host | None, Posi
     host = context.orchestrator.host_of(session.timeline) if session else None
     if session and host and host.can_fork:
         return host, aims.position_at(context.workspace, session.timeline, base)
-    if context.prefix == "/tm-":
+    if context.caller is Caller.AGENT:
         raise TmfsError(
             "HOST_UNAVAILABLE",
             "This agent cannot open a session in another directory. Nothing was made.",
@@ -163,7 +165,7 @@ def drop(context: Context, branch: str) -> Reply:
             raise TmfsError(
                 "BAD_REQUEST", f"{name} is the project itself.", "`tmfs unmount` stops tracking it."
             )
-        last = forks.drop(dropped, context.caller)
+        last = forks.drop(dropped, context.pid)
     reply = Reply(branch=name, id=last.name, kept=dropped.upper)
     reply.line(f"Dropped {name}. Its files are checkpoint ", Styled(CYAN, last.name), ".")
     return reply.line(

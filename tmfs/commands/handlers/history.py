@@ -105,7 +105,7 @@ def list_checkpoints(context: Context, limit: int = 20, all: bool = False) -> Re
         return reply.line("There are no checkpoints yet.")
     reply.line(
         f"{plural(len(rows), 'checkpoint')}, newest first"
-        + (f"; `{context.prefix}list {limit * 5}` shows more" if len(found) > limit else "")
+        + (f"; `{context.spell(f'list {limit * 5}')}` shows more" if len(found) > limit else "")
         + ":"
     )
     reply.table(rows)

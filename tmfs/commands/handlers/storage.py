@@ -47,7 +47,7 @@ def storage(context: Context) -> Reply:
     reply.table(
         [(name, size(used), Styled(DIM, details.get(name, ""))) for name, (used, _) in parts.items()], "  "
     )
-    return reply.line(f"`{context.prefix}prune` would remove {plural(candidates, 'checkpoint')}.")
+    return reply.line(f"`{context.spell('prune')}` would remove {plural(candidates, 'checkpoint')}.")
 
 
 def prune(

@@ -4,6 +4,7 @@ import os
 import shlex
 
 from tmfs.capture.trackers import MountTracker
+from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
@@ -32,7 +33,7 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
         try:
             mounting.ensure(fork)
         except TmfsError as error:
-            reply.line(Styled(YELLOW, f"The fork {fork.name} is not mounted: {str(error).splitlines()[0]}"))
+            reply.line(Styled(YELLOW, f"The fork {fork.name} is not mounted: {error.cause}"))
     if no_mount:
         return reply.line(f"Tracking {workspace.path} with no mount: {_WITHOUT_MOUNT}.")
     reply.line("Already mounted at " if already else "Mounted ", Styled(BOLD, workspace.path))
@@ -52,7 +53,7 @@ def _inside(workspace: Workspace, context: Context) -> list[int]:
         *processes.working_in(workspace.real_path),
         *(f.pid for f in processes.open_files(workspace.real_path)),
     }
-    return sorted(pids - {context.caller, _server_pid(workspace)})
+    return sorted(pids - {context.pid, _server_pid(workspace)})
 
 
 def attach(context: Context, native: bool = False) -> Reply:
@@ -77,11 +78,11 @@ def attach(context: Context, native: bool = False) -> Reply:
 def stop(context: Context) -> Reply:
     workspace = context.workspace
     path, mount, was_on = workspace.path, workspace.tracker.mount, workspace.record.read().mode != "off"
-    inside = [pid for pid in processes.working_in(path) if pid != context.caller] if mount else []
+    inside = [pid for pid in processes.working_in(path) if pid != context.pid] if mount else []
     stopping = []
     for each in (*reversed(forks.descendants(workspace)), workspace):
         server = _server_pid(each)
-        if server and not set(processes.working_in(each.path)) - {context.caller}:
+        if server and not set(processes.working_in(each.path)) - {context.pid}:
             stopping.append(server)
         mounting.stop(each)
     if not any(map(mounting.is_on, workspace.project.workspaces.values())):
@@ -147,7 +148,7 @@ def status(context: Context) -> Reply:
         "In a turn": ", ".join(reply.data["running"]),
         "Processes": ", ".join(map(str, reply.data["pids"])),
         "Dashboard": reply.data["dashboard"]
-        if context.prefix == "tmfs "
+        if context.caller is not Caller.AGENT
         else "",  # an agent may log its output
         "Log": state.log,
     }

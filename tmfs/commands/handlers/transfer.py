@@ -52,5 +52,5 @@ def import_bundle(context: Context, bundle: str, name: str = "imported") -> Repl
     )
     reply.table([(branch, Styled(CYAN, head)) for branch, head in heads.items()], "  ")
     return reply.line(
-        f"`{context.prefix}fork BRANCH NAME` opens one, and `{context.prefix}restore BRANCH` puts it here."
+        f"`{context.spell('fork BRANCH NAME')}` opens one, and `{context.spell('restore BRANCH')}` puts it here."
     )

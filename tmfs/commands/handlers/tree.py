@@ -70,7 +70,7 @@ def tree(context: Context, limit: int = 20) -> Reply:
         for name, head in sorted(heads.items(), key=lambda item: -item[1])
     ]
     reply = Reply(cursor=cursor and name_of(cursor), branches=branches, nodes=[], more=outline.left_out)
-    more = f"; `{context.prefix}tree {limit * 5}` shows more" if outline.left_out else ""
+    more = f"; `{context.spell(f'tree {limit * 5}')}` shows more" if outline.left_out else ""
     count = "1 branch" if len(heads) == 1 else f"{len(heads)} branches"
     reply.line(f"{plural(len(links), 'checkpoint')} on {count}, newest first; @ is here{more}:")
     _draw(reply, workspace, outline, cursor, {head: name for name, head in heads.items()})

@@ -75,7 +75,7 @@ def previewed(context: Context, plan: Plan, id: str | None, expires: float | Non
     _list_plan(reply, plan)
     _list_reasons(reply, Styled(RED, "Conflicts:"), {path: c.why for path, c in plan.conflicts.items()})
     if refusal:
-        for line in str(refusal).split("\n")[0 if plan.blocker else -1 :]:
+        for line in (str(refusal) if plan.blocker else refusal.hint).split("\n"):
             reply.line(line)
     elif id:
         until = f" until {clock(expires)}" if expires else ""
@@ -109,6 +109,6 @@ def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Rep
         )
     back = f"rewind {outcome.rescue.name}" if plan.aim.reverses else "redo"
     reply.line(
-        Styled(DIM, f"Rescue checkpoint {outcome.rescue.name}; `{context.prefix}{back}` takes this back.")
+        Styled(DIM, f"Rescue checkpoint {outcome.rescue.name}; `{context.spell(back)}` takes this back.")
     )
     return reply

@@ -17,6 +17,4 @@ COMMANDS = {command.name: command for section in SECTIONS.values() for command i
 
 
 def agent_commands() -> list[Command]:
-    return [
-        command for command in COMMANDS.values() if command.listed and command.in_agent and not command.local
-    ]
+    return [command for command in COMMANDS.values() if command.is_offered_by_agents]

@@ -25,7 +25,7 @@ COMMANDS: tuple[Command, ...] = (
         "plugin",
         "Add the plugin to every DSH profile, or remove it",
         "tm_plugin.dsh.install:plugin",
-        (Parameter("action", "ACTION", "`install` or `uninstall`"),),
+        (Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),),
         ("plugin install", "plugin uninstall"),
         "It edits `cordis.patch.yml` in `$DSH_HOME` (default `~/.dsh`), and keeps the rest of that file.",
         local=True,
@@ -35,8 +35,10 @@ COMMANDS: tuple[Command, ...] = (
         "Add hooks to Claude Code, Codex or Gemini CLI, or remove them",
         "tm_plugin.hooks.install:hooks",
         (
-            Parameter("action", "ACTION", "`install` or `uninstall`"),
-            Parameter("agent", "AGENT", "`claude`, `codex` or `gemini`"),
+            Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),
+            Parameter(
+                "agent", "AGENT", "`claude`, `codex` or `gemini`", choices=("claude", "codex", "gemini")
+            ),
             Parameter("settings", "--settings FILE", "edit this file, not the agent's user settings"),
         ),
         (
@@ -59,7 +61,7 @@ COMMANDS: tuple[Command, ...] = (
         "completion",
         "Print the completion script for a shell",
         "tmfs.cli.completion:completion",
-        (Parameter("shell", "SHELL", "`bash`, `zsh` or `fish`"),),
+        (Parameter("shell", "SHELL", "`bash`, `zsh` or `fish`", choices=("bash", "zsh", "fish")),),
         (
             "completion bash > ~/.local/share/bash-completion/completions/tmfs",
             "completion fish > ~/.config/fish/completions/tmfs.fish",

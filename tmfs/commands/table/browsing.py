@@ -1,6 +1,6 @@
 """The dashboard, and the questions that it asks."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 from tmfs.commands.table.shared import CHECKPOINT
 
 _SIDES = (
@@ -13,7 +13,7 @@ COMMANDS: tuple[Command, ...] = (
         "ui",
         "Open the dashboard in a browser",
         "tmfs.cli.ui:ui",
-        (Parameter("no_open", "--no-open", "only print its address", "switch"),),
+        (Parameter("no_open", "--no-open", "only print its address", Takes.SWITCH),),
         ("ui", "ui --no-open"),
         "The address holds a token: whoever has it can read and restore this project's files.",
         local=True,
@@ -23,9 +23,11 @@ COMMANDS: tuple[Command, ...] = (
         "List the session's turns, with the checkpoints around each",
         "tmfs.commands.handlers.conversations:turns",
         (
-            Parameter("limit", "LIMIT", "how many to show (default 20)", "count", "?"),
+            Parameter("limit", "LIMIT", "how many to show (default 20)", Takes.COUNT, Repeat.OPTIONAL),
             Parameter("message", "--message ID", "only the turn that holds this message of the agent's"),
-            Parameter("page", "--page", "answer in JSON, for the buttons in an agent's web page", "switch"),
+            Parameter(
+                "page", "--page", "answer in JSON, for the buttons in an agent's web page", Takes.SWITCH
+            ),
         ),
         ("turns", "turns 100"),
     ),
@@ -41,7 +43,7 @@ COMMANDS: tuple[Command, ...] = (
         "dag",
         "Give the history of the project and its forks as a graph",
         "tmfs.commands.handlers.dashboard_history:dag",
-        (Parameter("after", "--after N", "only the nodes after checkpoint number N", "count"),),
+        (Parameter("after", "--after N", "only the nodes after checkpoint number N", Takes.COUNT),),
         listed=False,
     ),
     Command(
@@ -70,7 +72,9 @@ COMMANDS: tuple[Command, ...] = (
         "Show a directory or a file as a checkpoint holds it",
         "tmfs.commands.handlers.browsing:browse",
         (
-            Parameter("path", "PATH", "from the top of the workspace (default: the top)", repeat="?"),
+            Parameter(
+                "path", "PATH", "from the top of the workspace (default: the top)", repeat=Repeat.OPTIONAL
+            ),
             Parameter("checkpoint", "--at ID", f"{CHECKPOINT.help} (default: the live files)"),
         ),
         listed=False,

@@ -1,6 +1,6 @@
 """Forks, and history that leaves the project."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 from tmfs.commands.table.shared import CHECKPOINT, RESTORING
 
 COMMANDS: tuple[Command, ...] = (
@@ -11,7 +11,9 @@ COMMANDS: tuple[Command, ...] = (
         (
             CHECKPOINT,
             Parameter("branch", "BRANCH", "a new name"),
-            Parameter("in_place", "--in-place", "rewind this workspace onto a new branch instead", "switch"),
+            Parameter(
+                "in_place", "--in-place", "rewind this workspace onto a new branch instead", Takes.SWITCH
+            ),
             *RESTORING,
         ),
         ("fork latest try-sqlite", "fork c4 retry --in-place"),
@@ -37,14 +39,18 @@ COMMANDS: tuple[Command, ...] = (
         "tree",
         "Draw the history: branches, turns and outcomes",
         "tmfs.commands.handlers.tree:tree",
-        (Parameter("limit", "LIMIT", "how many recent steps to draw (default 20)", "count", "?"),),
+        (
+            Parameter(
+                "limit", "LIMIT", "how many recent steps to draw (default 20)", Takes.COUNT, Repeat.OPTIONAL
+            ),
+        ),
         ("tree", "tree 100"),
     ),
     Command(
         "reflection",
         "Show what went wrong in attempts from a checkpoint",
         "tmfs.commands.handlers.forks:reflection",
-        (CHECKPOINT._replace(repeat="?"),),
+        (CHECKPOINT._replace(repeat=Repeat.OPTIONAL),),
         ("reflection", "reflection c4"),
         "After a fork, rewind or undo, the model is given this once, with its next prompt.",
     ),
@@ -55,7 +61,7 @@ COMMANDS: tuple[Command, ...] = (
         (
             CHECKPOINT,
             Parameter("destination", "DEST", "a new directory, or a .tar, .tar.gz, .tar.xz, .zip or .bundle"),
-            Parameter("all", "--all", "put every branch in the bundle", "switch"),
+            Parameter("all", "--all", "put every branch in the bundle", Takes.SWITCH),
         ),
         ("export c4 ../snapshot", "export latest ../app.tar.gz", "export latest ../history.bundle --all"),
         "What is exported is not encrypted.",

@@ -1,8 +1,10 @@
 """Checkpoints, and who wrote what."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 
-_TURN_OF = Parameter("checkpoint", "ID", "any checkpoint of the turn (default: the last turn)", repeat="?")
+_TURN_OF = Parameter(
+    "checkpoint", "ID", "any checkpoint of the turn (default: the last turn)", repeat=Repeat.OPTIONAL
+)
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -17,8 +19,8 @@ COMMANDS: tuple[Command, ...] = (
         "List turns and checkpoints, newest first",
         "tmfs.commands.handlers.history:list_checkpoints",
         (
-            Parameter("limit", "LIMIT", "how many to show (default 20)", "count", "?"),
-            Parameter("all", "--all", "include the checkpoints before tool calls", "switch"),
+            Parameter("limit", "LIMIT", "how many to show (default 20)", Takes.COUNT, Repeat.OPTIONAL),
+            Parameter("all", "--all", "include the checkpoints before tool calls", Takes.SWITCH),
         ),
         ("list", "list 100 --all"),
     ),
@@ -28,8 +30,8 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.history:diff",
         (
             Parameter("old", "A", "a checkpoint"),
-            Parameter("new", "B", "another (default: the live files)", repeat="?"),
-            Parameter("names", "--names", "list the paths only", "switch"),
+            Parameter("new", "B", "another (default: the live files)", repeat=Repeat.OPTIONAL),
+            Parameter("names", "--names", "list the paths only", Takes.SWITCH),
         ),
         ("diff c3", "diff c3 c8 --names"),
     ),
@@ -39,7 +41,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.provenance:blame",
         (
             Parameter("path", "PATH", "it need not exist any more"),
-            Parameter("limit", "-n --limit N", "how many writes to show (default 100)", "count"),
+            Parameter("limit", "-n --limit N", "how many writes to show (default 100)", Takes.COUNT),
         ),
         ("blame src/app.py", "blame data -n 500"),
     ),

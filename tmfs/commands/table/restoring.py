@@ -1,6 +1,6 @@
 """Changing files back."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 from tmfs.commands.table.shared import CHECKPOINT, MODES, PREVIEW, RESTORING
 
 COMMANDS: tuple[Command, ...] = (
@@ -8,7 +8,7 @@ COMMANDS: tuple[Command, ...] = (
         "undo",
         "Take back the session's last turns: files and conversation",
         "tmfs.commands.handlers.restoring:undo",
-        (Parameter("count", "N", "how many turns (default 1)", "count", "?"), *RESTORING),
+        (Parameter("count", "N", "how many turns (default 1)", Takes.COUNT, Repeat.OPTIONAL), *RESTORING),
         ("undo", "undo 2 --preview", "undo --merge"),
         "Only this session's work goes, its shell commands and subagents included. Other files are left alone.",
     ),
@@ -25,9 +25,9 @@ COMMANDS: tuple[Command, ...] = (
         "Take out one turn, one tool call or a whole session",
         "tmfs.commands.handlers.restoring:revert",
         (
-            Parameter("turn", "--turn N", "that turn of the session", "count"),
+            Parameter("turn", "--turn N", "that turn of the session", Takes.COUNT),
             Parameter("call", "--call ID", "that tool call"),
-            Parameter("all", "--all", "every turn of the session", "switch"),
+            Parameter("all", "--all", "every turn of the session", Takes.SWITCH),
             *RESTORING,
         ),
         ("revert --turn 2", "revert --call call_8f3a --preview", "--session run revert --all"),
@@ -37,7 +37,11 @@ COMMANDS: tuple[Command, ...] = (
         "preview",
         "Show what going to a checkpoint would do, and make a plan",
         "tmfs.commands.handlers.restoring:preview",
-        (CHECKPOINT, Parameter("paths", "PATH", "plan `restore-files` of just these", repeat="*"), *MODES),
+        (
+            CHECKPOINT,
+            Parameter("paths", "PATH", "plan `restore-files` of just these", repeat=Repeat.ANY),
+            *MODES,
+        ),
         ("preview c4", "preview c4 --merge", "preview c4 src/"),
     ),
     Command(
@@ -58,7 +62,11 @@ COMMANDS: tuple[Command, ...] = (
         "restore-files",
         "Bring some files or directories to a checkpoint",
         "tmfs.commands.handlers.restoring:restore_files",
-        (CHECKPOINT, Parameter("paths", "PATH", "files or directories", repeat="+"), *RESTORING),
+        (
+            CHECKPOINT,
+            Parameter("paths", "PATH", "files or directories", repeat=Repeat.AT_LEAST_ONCE),
+            *RESTORING,
+        ),
         ('restore-files c4 src/ "notes/to do.md"',),
     ),
     Command(

@@ -1,27 +1,33 @@
 """Parameters that several commands take."""
 
-from tmfs.commands.spec import Parameter
+from tmfs.commands.spec import Parameter, Takes
 
 CHECKPOINT = Parameter("checkpoint", "ID", "a checkpoint: its id, a label, a branch or `latest`")
 MODES = (
-    Parameter("mode", "--safe", "refuse if others' changes would be destroyed", "switch", value="safe"),
-    Parameter("mode", "--merge", "keep others' changes, line by line", "switch", value="merge"),
-    Parameter("mode", "--force", "overwrite others' changes; the rescue keeps them", "switch", value="force"),
+    Parameter("mode", "--safe", "refuse if others' changes would be destroyed", Takes.SWITCH, value="safe"),
+    Parameter("mode", "--merge", "keep others' changes, line by line", Takes.SWITCH, value="merge"),
     Parameter(
-        "preserve_hand_edits", "--preserve-hand-edits", "leave files that others changed whole", "switch"
+        "mode", "--force", "overwrite others' changes; the rescue keeps them", Takes.SWITCH, value="force"
     ),
     Parameter(
-        "preserve_hand_edits", "--no-preserve-hand-edits", "do not leave them whole", "switch", value=False
+        "preserve_hand_edits", "--preserve-hand-edits", "leave files that others changed whole", Takes.SWITCH
     ),
-    Parameter("delete_new_ignored", "--delete-new-ignored", "quarantine new ignored files too", "switch"),
+    Parameter(
+        "preserve_hand_edits",
+        "--no-preserve-hand-edits",
+        "do not leave them whole",
+        Takes.SWITCH,
+        value=False,
+    ),
+    Parameter("delete_new_ignored", "--delete-new-ignored", "quarantine new ignored files too", Takes.SWITCH),
     Parameter(
         "require_effects_resolved",
         "--require-effects-resolved",
         "refuse to leave declared effects behind",
-        "switch",
+        Takes.SWITCH,
     ),
 )
-PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", "switch")
+PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", Takes.SWITCH)
 RESTORING = (
     *MODES,
     PREVIEW,

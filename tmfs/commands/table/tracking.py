@@ -1,6 +1,6 @@
 """Starting and stopping."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Takes
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -9,7 +9,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.tracking:mount",
         (
             Parameter("at", "--at PATH", "mount there, and leave the real directory reachable"),
-            Parameter("no_mount", "--no-mount", "track without FUSE", "switch"),
+            Parameter("no_mount", "--no-mount", "track without FUSE", Takes.SWITCH),
         ),
         ('mount && cd "$PWD"', "mount --at ~/views/app", "-C ~/app mount --no-mount"),
         "It covers the directory in place, returns when the first checkpoint is taken, and is safe to repeat.",
@@ -34,7 +34,7 @@ COMMANDS: tuple[Command, ...] = (
         "attach",
         "Track as last asked",
         "tmfs.commands.handlers.tracking:attach",
-        (Parameter("native", "--native", "get nativePaths ready too", "switch"),),
+        (Parameter("native", "--native", "get nativePaths ready too", Takes.SWITCH),),
         creates=True,
         listed=False,
     ),

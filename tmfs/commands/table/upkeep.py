@@ -1,6 +1,6 @@
 """Settings, storage and health."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -8,9 +8,11 @@ COMMANDS: tuple[Command, ...] = (
         "Show or change this workspace's settings",
         "tmfs.cli.settings:config",
         (
-            Parameter("key", "KEY", "one setting (default: all)", repeat="?"),
-            Parameter("value", "VALUE", "its new value; a list may be given with commas", repeat="?"),
-            Parameter("unset", "--unset", "go back to the user's value, or the default", "switch"),
+            Parameter("key", "KEY", "one setting (default: all)", repeat=Repeat.OPTIONAL),
+            Parameter(
+                "value", "VALUE", "its new value; a list may be given with commas", repeat=Repeat.OPTIONAL
+            ),
+            Parameter("unset", "--unset", "go back to the user's value, or the default", Takes.SWITCH),
         ),
         (
             "config",
@@ -32,16 +34,31 @@ COMMANDS: tuple[Command, ...] = (
         "Remove old checkpoints, and free their space",
         "tmfs.commands.handlers.storage:prune",
         (
-            Parameter("keep", "KEEP", "how many of the newest to keep (default 20)", "count", "?", least=0),
+            Parameter(
+                "keep",
+                "KEEP",
+                "how many of the newest to keep (default 20)",
+                Takes.COUNT,
+                Repeat.OPTIONAL,
+                least=0,
+            ),
             Parameter("older_than", "--older-than AGE", "only those older than this, such as 12h or 2w"),
             Parameter(
-                "abandoned_branches", "--abandoned-branches", "also all that no workspace came from", "switch"
+                "abandoned_branches",
+                "--abandoned-branches",
+                "also all that no workspace came from",
+                Takes.SWITCH,
             ),
             Parameter(
-                "compact_history", "--compact-history", "has no effect: history is always compacted", "switch"
+                "compact_history",
+                "--compact-history",
+                "has no effect: history is always compacted",
+                Takes.SWITCH,
             ),
-            Parameter("repack_shadow", "--repack-shadow", "also take apart the store's Git packs", "switch"),
-            Parameter("dry_run", "--dry-run", "list what would go, and change nothing", "switch"),
+            Parameter(
+                "repack_shadow", "--repack-shadow", "also take apart the store's Git packs", Takes.SWITCH
+            ),
+            Parameter("dry_run", "--dry-run", "list what would go, and change nothing", Takes.SWITCH),
         ),
         ("prune --dry-run", "prune 100 --older-than 2w", "prune --abandoned-branches"),
         "Branch heads, forks' bases, labelled checkpoints and recent rescues stay. The ledger rows and kept files "
@@ -59,7 +76,7 @@ COMMANDS: tuple[Command, ...] = (
         "fsck",
         "Check the store and the ledger",
         "tmfs.commands.handlers.fsck:fsck",
-        (Parameter("repair", "--repair", "mend what the live files can supply", "switch"),),
+        (Parameter("repair", "--repair", "mend what the live files can supply", Takes.SWITCH),),
         ("fsck", "fsck --repair"),
         "It exits 1 and names the damage, if there is any.",
         fallback="tmfs.cli.settings:fsck",
@@ -75,7 +92,11 @@ COMMANDS: tuple[Command, ...] = (
         "quarantine-migrate",
         "Confirm that the quarantine is encrypted",
         "tmfs.commands.handlers.storage:quarantine_migrate",
-        (Parameter("backup", "KEY", "has no effect: all of it is encrypted together", repeat="?"),),
+        (
+            Parameter(
+                "backup", "KEY", "has no effect: all of it is encrypted together", repeat=Repeat.OPTIONAL
+            ),
+        ),
         ("quarantine-migrate",),
         "The migration itself happens at the first start with a key.",
     ),
