@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,6 +12,9 @@ GIB = 1 << 30
 DAY_MS = 24 * 3600 * 1000
 _REGENERABLE = (
     "node_modules .venv __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .nox .gradle .next .turbo"
+)
+_CACHE_IN_DEPENDENCIES = re.compile(
+    rb"(?:/__pycache__|(?:^|/)node_modules/\.(?:cache|vite|vite-temp))(?:/|\Z)"
 )
 
 # For every limit, 0 means none.
@@ -31,6 +35,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
     pre_command_tools: tuple[Word, ...] = ()
     pre_command_max_per_turn: Amount = 0
     preserve_paths: tuple[InsidePath, ...] = tuple(_REGENERABLE.split())
+    dependency_paths: tuple[InsidePath, ...] = ("node_modules", ".venv", "venv", ".virtualenv")
     native_paths: tuple[InsidePath, ...] = ()
     workspace_lock_timeout_ms: Amount = 10 * 60 * 1000
 
@@ -82,16 +87,49 @@ def native_paths(settings: Settings) -> list[bytes]:
     return [os.fsencode(os.path.normpath(path).strip("/")) for path in settings.native_paths]
 
 
-class PreservedPaths:
-    """Regenerable paths, which are neither captured nor kept unless Git tracks them.
+class _Patterns:
+    """Paths from a setting. A bare name matches at any depth, and one with a slash only from the root."""
 
-    A bare name matches at any depth; one with a slash is relative to the workspace.
+    def __init__(self, paths: Iterable[str]) -> None:
+        patterns = [os.fsencode(re.sub(r"^\./", "/", path)).rstrip(b"/") for path in paths]
+        self.names = frozenset(p for p in patterns if b"/" not in p)
+        self.paths = tuple(p.lstrip(b"/") + b"/" for p in patterns if b"/" in p)
+
+    def topmost(self, path: bytes) -> bytes | None:
+        """The highest match at or above `path`."""
+        steps = path.split(b"/")
+        if self.names.isdisjoint(steps) and not (path + b"/").startswith(self.paths):
+            return None
+        above = b""
+        for step in steps:
+            above += step + b"/"
+            if step in self.names or above in self.paths:
+                break
+        return above[:-1]
+
+
+class PreservedPaths:
+    """Regenerable paths. `path in preserved` says that checkpoints leave it out, unless Git tracks it.
+
+    They are of two kinds. Dependency directories are kept for recent turns, and caches are never kept.
     """
 
     def __init__(self, settings: Settings) -> None:
-        patterns = [os.fsencode(re.sub(r"^\./", "/", path)) for path in settings.preserve_paths]
-        self._names = frozenset(p.rstrip(b"/") for p in patterns if b"/" not in p.rstrip(b"/"))
-        self._paths = tuple(p.strip(b"/") + b"/" for p in patterns if b"/" in p.rstrip(b"/"))
+        self._preserved = _Patterns(settings.preserve_paths)
+        self._dependencies = _Patterns(settings.dependency_paths)
 
     def __contains__(self, path: bytes) -> bool:
-        return not self._names.isdisjoint(path.split(b"/")) or (path + b"/").startswith(self._paths)
+        return self._preserved.topmost(path) is not None
+
+    def dependency_root(self, path: bytes) -> bytes | None:
+        """The topmost dependency directory at or above `path`. One that lies in a cache does not count."""
+        root = self._dependencies.topmost(path)
+        return None if root is None or root.rpartition(b"/")[0] in self else root
+
+    def is_cache(self, path: bytes) -> bool:
+        root = self.dependency_root(path)
+        if root is None:
+            return path in self
+        # Bare names do not apply here. A project's own `dist` is a product, but a package's is its code.
+        inside = (named for named in self._preserved.paths if len(named) > len(root) + 1)
+        return bool(_CACHE_IN_DEPENDENCIES.search(path)) or (path + b"/").startswith(tuple(inside))

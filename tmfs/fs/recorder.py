@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from tmfs.errors import TmfsError
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Slow
@@ -21,6 +23,7 @@ from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.quarantine import NotKept, Quarantine
+from tmfs.system import files
 from tmfs.system.stamps import OWN_STAMP
 
 log = logging.getLogger(__name__)
@@ -71,6 +74,13 @@ class Recorder:
 
     def before(self, node: Node, path: bytes, status: os.stat_result, writer: Writer, harm: Harm) -> Before:
         """Say where what is at `path` can be found after the operation, keeping it if need be."""
+        before = self._content(node, path, status, writer, harm)
+        if before is PRESERVED:
+            return before
+        attributes = files.extended_attributes(self._directory.root, path)
+        return msgspec.structs.replace(before, modified=status.st_mtime_ns, attributes=attributes)
+
+    def _content(self, node: Node, path: bytes, status: os.stat_result, writer: Writer, harm: Harm) -> Before:
         mode = status.st_mode
         if stat.S_ISDIR(mode):
             return Before(Was.DIRECTORY, mode)

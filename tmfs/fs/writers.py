@@ -3,10 +3,12 @@
 import itertools
 import os
 import re
+from collections.abc import Iterable
 
 from tmfs.fs.deferred import Slow
 from tmfs.ledger.events import Writer
 from tmfs.system import processes, stamps
+from tmfs.system.build_tools import is_build_tool
 from tmfs.system.processes import Process
 
 _MOST_CACHED = 512
@@ -20,10 +22,21 @@ _IMAGE_FIELDS = (23, 45, 48)
 
 
 class Writers:
+    """Finds and remembers the writer behind each thread that makes a request."""
+
     def __init__(self) -> None:
         self._by_thread: dict[tuple[object, ...], Slow[Writer]] = {}
         self._by_process: dict[tuple[object, ...], Writer] = {}
         self._numbers = itertools.count(1)
+        self._agents: frozenset[int] = frozenset()
+
+    def note_agents(self, pids: Iterable[int]) -> None:
+        """An agent that `make` started is not a build, and neither is what it runs."""
+        known, self._agents = self._agents, frozenset(pids)
+        new = self._agents - known
+        if new and any(w.building and w.lineage[0].pid in new for w in list(self._by_process.values())):
+            self._by_thread.clear()
+            self._by_process.clear()
 
     def identify(self, thread: int) -> Writer:
         # Safe on the loop: this file takes no lock that the waiting caller can hold. Its environment
@@ -56,13 +69,16 @@ class Writers:
         parent = self._of_process(int(fields[1]), depth - 1) if fields and int(fields[1]) and depth else None
         environment = b"\0" + processes.read(pid, "environ") + b"\0"
         carried = tuple(stamp.decode() for stamp in _STAMP.findall(environment))
+        # `env -i` and `setproctitle` wipe an environment, but not the descent.
+        carried = carried or (parent.stamps if parent and stamps.OWN_STAMP not in parent.stamps else ())
+        in_build = parent and parent.building and parent.stamps == carried and pid not in self._agents
         writer = Writer(
             next(self._numbers),
             processes.command_line(pid) or "unknown",
             (Process(pid, int(fields[19]) if fields else 0), *(parent.lineage if parent else ())),
-            # `env -i` and `setproctitle` wipe an environment, but not the descent.
-            carried or (parent.stamps if parent and stamps.OWN_STAMP not in parent.stamps else ()),
+            carried,
             _hint(environment) or (parent.session_hint if parent else None),
+            bool(in_build) or is_build_tool(processes.read(pid, "cmdline").split(b"\0", 2)),
         )
         if len(self._by_process) > 8 * _MOST_CACHED:
             self._by_process.clear()

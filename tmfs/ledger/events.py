@@ -21,17 +21,33 @@ class Was(enum.IntEnum):
     PREFIX = 6  # it is the first `size` bytes of what the path holds next
     OWN = 7  # not kept, because the same author had put it there
     LOST = 8  # not kept: `data` says why
+    # It is what the path holds next, cut or extended to `size`, with the ranges in the quarantine file
+    # named `data` written over it.
+    PATCHED = 9
 
 
 class Before(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """What a path held just before a write."""
+
     was: Was
     mode: int = 0  # st_mode, with the type bits
     data: bytes = b""
     size: int = 0
+    # The mtime in nanoseconds, or 0 if it is unknown.
+    modified: int = 0
+    # The extended attributes, ACLs among them, as names and values. None if they were not recorded.
+    attributes: tuple[tuple[bytes, bytes], ...] | None = None
+
+    @property
+    def is_quarantined(self) -> bool:
+        """Whether `data` is a name in the quarantine."""
+        return self.was is Was.KEPT or self.was is Was.PATCHED
 
 
 ABSENT = Before(Was.ABSENT)
 PRESERVED = Before(Was.LOST, data=b"regenerable (preservePaths)")
+EVICTED = Before(Was.LOST, data=b"pruned from the quarantine")
+OLD_DEPENDENCY = Before(Was.LOST, data=b"dependencies are kept only for recent turns")
 UNOBSERVED = Before(Was.LOST, data=b"tmfs did not see it change")
 
 
@@ -53,9 +69,13 @@ class Writer(msgspec.Struct, array_like=True, frozen=True, tag=0):
     lineage: tuple[Process, ...]
     stamps: tuple[str, ...] = ()
     session_hint: str | None = None
+    # Whether the process, or an ancestor below the agent, is a build tool or a compiler.
+    building: bool = False
 
 
 class Write(msgspec.Struct, array_like=True, frozen=True, gc=False, tag=1):
+    """One operation on one path, as the file server reports it."""
+
     time: float
     op: str
     path: bytes

@@ -2,3 +2,4 @@
 -- Every change here is also made in schema.sql, which describes it. New columns go last in both.
 
 ALTER TABLE turns ADD COLUMN gap TEXT;
+ALTER TABLE writers ADD COLUMN building INTEGER NOT NULL DEFAULT 0;

@@ -68,6 +68,7 @@ CREATE TABLE writers (
     pid INTEGER NOT NULL,
     started INTEGER NOT NULL,
     command TEXT NOT NULL,
+    building INTEGER NOT NULL DEFAULT 0,  -- whether it is a build tool, or runs below one
     UNIQUE (pid, started, command)
 );
 

@@ -79,7 +79,12 @@ class Writes:
     def register(self, writer: Writer) -> int:
         key = (*writer.lineage[0], writer.command)
         known = self._db.value("SELECT id FROM writers WHERE pid = ? AND started = ? AND command = ?", *key)
-        return int(known or self._db.insert("writers", pid=key[0], started=key[1], command=key[2]))
+        columns = dict(zip(("pid", "started", "command"), key, strict=True), building=writer.building)
+        return int(known or self._db.insert("writers", **columns))
+
+    def is_building(self, writer: int | None) -> bool:
+        """Whether a writer is a build tool or a compiler, or runs below one."""
+        return bool(self._db.value("SELECT building FROM writers WHERE id = ?", writer))
 
     def process(self, writer: int | None) -> tuple[int, str] | tuple[None, None]:
         """A writer's pid and command line."""

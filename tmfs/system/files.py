@@ -78,6 +78,46 @@ def write_chunks(descriptor: int, chunks: Iterable[bytes]) -> int:
     return total
 
 
+def write_at(descriptor: int, content: bytes, offset: int) -> None:
+    while content:
+        written = os.pwrite(descriptor, content, offset)
+        content, offset = content[written:], offset + written
+
+
+def is_zeros(content: bytes) -> bool:
+    return content == bytes(len(content))
+
+
+def data_spans(descriptor: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The offset and length of each part between `start` and `end` that is not a hole."""
+    while start < end:
+        try:
+            start = os.lseek(descriptor, start, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        stop = min(end, os.lseek(descriptor, start, os.SEEK_HOLE))
+        if start < stop:
+            yield start, stop - start
+        start = max(start, stop)
+
+
+def occupied(status: os.stat_result) -> int:
+    """A file's size without its holes."""
+    return min(status.st_size, status.st_blocks * 512)
+
+
+def extended_attributes(root: int, path: bytes) -> tuple[tuple[bytes, bytes], ...] | None:
+    """The names and values, ACLs among them. None if they cannot be read."""
+    whole = b"/proc/self/fd/%d/%s" % (root, path or b".")
+    try:
+        names = sorted(map(os.fsencode, os.listxattr(whole, follow_symlinks=False)))
+        return tuple([(name, os.getxattr(whole, name, follow_symlinks=False)) for name in names])
+    except OSError:
+        return None
+
+
 def in_memory(content: bytes) -> int:
     descriptor = syscalls.memory_file()
     write_chunks(descriptor, [content])
@@ -139,7 +179,7 @@ def disk_usage(path: str) -> tuple[int, int]:
     """The bytes and the number of the files at or below `path`."""
     status = lstat_or_none(path)
     if status is None or not stat.S_ISDIR(status.st_mode):
-        return (status.st_size, 1) if status else (0, 0)
+        return (occupied(status), 1) if status else (0, 0)
     size = count = 0
     with suppress(PermissionError, FileNotFoundError):
         for name in os.listdir(path):

@@ -123,13 +123,13 @@ def remove(project: Project, removal: Removal, *, repack: bool = False) -> None:
         with Workspace.synced(workspace):  # the spool refers to objects and kept files too
             pass
     with database.transaction():
-        kept_before = {before.data for _, before in _references(project) if before.was is Was.KEPT}
+        kept_before = {before.data for _, before in _references(project) if before.is_quarantined}
         _remove_checkpoints(project, removal.checkpoints)
         _remove_rows(project, removal.horizons)
         if removal.quarantine_bytes is not None:
             _evict(project, removal.quarantine_bytes)
         database.run("UPDATE project SET tidied = 0")
-    kept = {before.data for _, before in _references(project) if before.was is Was.KEPT}
+    kept = {before.data for _, before in _references(project) if before.is_quarantined}
     for name, status in project.quarantine.contents().items():
         if name not in kept and (name in kept_before or status.st_ctime < began - _UNRECORDED_SECONDS):
             project.quarantine.discard(name, status.st_size)
@@ -149,8 +149,8 @@ def remove(project: Project, removal: Removal, *, repack: bool = False) -> None:
 
 def _references(project: Project) -> Iterator[tuple[int, Before]]:
     """The rows that hold content elsewhere, oldest first."""
-    marks = [msgspec.msgpack.encode(Before(was))[:2] for was in (Was.STORED, Was.KEPT)]
-    sql = "SELECT id, before FROM writes WHERE substr(before, 1, 2) IN (?, ?) ORDER BY id"
+    marks = [msgspec.msgpack.encode(Before(was))[1:2] for was in (Was.STORED, Was.KEPT, Was.PATCHED)]
+    sql = "SELECT id, before FROM writes WHERE substr(before, 2, 1) IN (?, ?, ?) ORDER BY id"
     return ((id, _decode_before(before)) for id, before in project.database.run(sql, *marks))
 
 

@@ -23,6 +23,7 @@ from tmfs.system import background
 _IN_MEMORY = (os.environ.get("XDG_RUNTIME_DIR", ""), "/dev/shm")
 _DECIDE_WHAT_IS_KEPT = (
     "preserve_paths",
+    "dependency_paths",
     "native_paths",
     "max_snapshot_file_bytes",
     "max_snapshot_bytes",

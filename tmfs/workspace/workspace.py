@@ -158,7 +158,7 @@ class Workspace:
             if write.other and is_staging(write.other) and write.op != "move":
                 op = "create" if write.before.was is Was.ABSENT else "write"
                 write = msgspec.structs.replace(write, op=op, other=None)
-            if write.before.was is Was.KEPT:
+            if write.before.is_quarantined:
                 kept.append(write.before.data)
             rows.append((write, attribution.of(writer, write.path)))
         return rows

@@ -158,6 +158,7 @@ class FileServer:
         except Deferred as deferred:
             await self._adapter.in_thread(deferred.job)
         self._view.restart_rows()
+        self._view.writers.note_agents(agents)
         writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
         return self._recorder.barrier(agents) | {"blind": self._view.blind, "writing": writing}
 
