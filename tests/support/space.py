@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from scripted.dsh import until
 
-from support import trees
+from support import replies, trees
 from tmfs import client, configuration
 from tmfs.commands.parse import parse_command_line
 from tmfs.errors import TmfsError
@@ -66,7 +66,9 @@ class Space:
         request = parse_command_line(list(map(str, words)))
         with self.connect(create=request.command.creates) as connection:
             params = {"arguments": request.arguments, "cwd": str(self.path), "session": request.session}
-            return connection.call("command", name=request.command.name, **params)
+            reply = connection.call("command", name=request.command.name, **params)
+        replies.check(request.command.name, reply["data"])
+        return reply
 
     def do(self, *words):
         return self.reply(*words)["data"]
@@ -87,7 +89,10 @@ class Space:
         return cli(*words, cwd=self.path, **options)
 
     def json(self, *words):
-        return json.loads(self.cli("--json", *words).stdout)
+        data = json.loads(self.cli("--json", *words).stdout)
+        if "error" in data or "help" in data:
+            return data
+        return replies.check(parse_command_line(list(map(str, words))).command.name, data)
 
     def checkpoint(self):
         return self.do("checkpoint")["id"]

@@ -5,6 +5,9 @@ import json
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from support import replies
+from tmfs.commands.table import COMMANDS
+
 
 class Answer(NamedTuple):
     status: int
@@ -32,9 +35,13 @@ class Api:
         try:
             connection.request(method, path, body, {k: v for k, v in headers.items() if v is not None})
             response = connection.getresponse()
-            return Answer(response.status, response.headers, response.read())
+            answer = Answer(response.status, response.headers, response.read())
         finally:
             connection.close()
+        if answer.status in (200, 201) and (name := urlsplit(path).path.removeprefix("/api/")) in COMMANDS:
+            # Over HTTP, a reply also has the fields of dsh-plugin-time-machine.
+            replies.check(name, answer.json, more_fields=True)
+        return answer
 
     def get(self, route, **query):
         return self.send("GET", f"/api/{route}?{urlencode(query, doseq=True)}")

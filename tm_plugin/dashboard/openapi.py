@@ -1,9 +1,12 @@
-"""The OpenAPI description, made from the command table."""
+"""The OpenAPI description, made from the command table and the types of its replies."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from tm_plugin.dashboard import original, routes
+from tm_plugin.dashboard.responses import Refusal
 from tmfs import __version__
 from tmfs.commands.spec import Command, Parameter, Takes
 
@@ -13,27 +16,30 @@ _PLACE = (
     Parameter("workspace", "--workspace NAME", "a fork's name (default: main)"),
     Parameter("session", "--session S", "the session to act on (default: the one last active)"),
 )
+_REFERENCE = "#/components/schemas/{name}"
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
-_REFUSAL = {
-    "type": "object",
-    "required": ["error", "code"],
-    "properties": {
-        "error": {"type": "object", "properties": {"code": _TEXT, "message": _TEXT, "paths": _TEXTS}},
-        "code": _TEXT,
-        "paths": _TEXTS,
-    },
-}
+
+
+class Activity(TypedDict):
+    """A number that changes whenever the history may have changed."""
+
+    revision: int
 
 
 def _content(schema: Json) -> Json:
     return {"content": {"application/json": {"schema": schema}}}
 
 
-def _responses(answer: str) -> Json:
-    refusal = _content({"$ref": "#/components/schemas/Refusal"})
+def _reference(*types: type) -> Json:
+    references = [{"$ref": _REFERENCE.format(name=each.__name__)} for each in types]
+    return references[0] if len(types) == 1 else {"anyOf": references}
+
+
+def _responses(answer: str, *types: type) -> Json:
+    refusal = _content(_reference(Refusal))
     return {
-        "2XX": {"description": answer, **_content({"type": "object"})},
+        "2XX": {"description": answer, **_content(_reference(*types))},
         "4XX": {"description": "A refusal", **refusal},
         "5XX": {"description": "A failure of the disk, the agent or tmfs", **refusal},
     }
@@ -63,7 +69,7 @@ def _operation(command: Command, method: str, route: str) -> Json:
         "operationId": f"{method}-{route.replace('/', '-')}",
         "summary": command.summary,
         "description": command.details,
-        "responses": _responses(f"What `tmfs --json {command.name}` prints"),
+        "responses": _responses(f"What `tmfs --json {command.name}` prints", *command.reply_types()),
     }
     if method == "post":
         body = {"type": "object", "properties": schemas, "required": required}
@@ -89,8 +95,10 @@ def describe() -> Json:
         "operationId": "get-activity",
         "summary": "Wait until the history may have changed since a revision",
         "parameters": [{"name": "revision", "in": "query", "schema": {"type": "integer"}}],
-        "responses": _responses("The current `revision`"),
+        "responses": _responses("The current `revision`", Activity),
     }
+    replies = [each for command in routes.EXPOSED.values() for each in command.reply_types()]
+    _, schemas = msgspec.json.schema_components([*replies, Activity, Refusal], ref_template=_REFERENCE)
     return {
         "openapi": "3.1.0",
         "info": {"title": "tmfs", "version": __version__, "summary": "Undo for coding agents"},
@@ -98,6 +106,6 @@ def describe() -> Json:
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {"Refusal": _REFUSAL},
+            "schemas": schemas,
         },
     }

@@ -1,10 +1,12 @@
 """JSON replies, and the HTTP status of each error code."""
 
 import json
+from typing import TypedDict
 
 from starlette.responses import Response
 
 from tmfs.errors import TmfsError
+from tmfs.protocol.replies.common import ErrorFacts
 
 _STATUSES = {
     400: ("BAD_REQUEST", "PATH_OUTSIDE_WORKSPACE"),
@@ -17,6 +19,14 @@ _STATUSES = {
     502: ("HOST_FAILED", "HOST_UNAVAILABLE", "WORKSPACE_HOST_INVALID_RESULT"),
 }
 _STATUS_OF = {code: status for status, codes in _STATUSES.items() for code in codes}
+
+
+class Refusal(TypedDict):
+    """The body of every answer that is not a success. It repeats the error's `code` and `paths`."""
+
+    error: ErrorFacts
+    code: str
+    paths: list[str]
 
 
 def json_response(data: object, status: int = 200) -> Response:

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 
 class Takes(Enum):
@@ -74,11 +74,19 @@ class Command(NamedTuple):
     rest: str | None = None
     in_agent: bool = True
     listed: bool = True
+    # "module:Type" in tmfs.protocol.replies. It is a name, so that the command line need not import it.
+    reply: str = ""
 
     @property
     def is_offered_by_agents(self) -> bool:
         """Whether it can be typed inside an agent, as `/tm-NAME`."""
         return self.listed and self.in_agent and not self.local
+
+    def reply_types(self) -> tuple[type, ...]:
+        """The TypedDicts of which its reply is one."""
+        module, _, name = self.reply.partition(":")
+        declared = getattr(importlib.import_module(f"tmfs.protocol.replies.{module}"), name)
+        return get_args(declared) or (declared,)
 
     def load(self, name: str | None = None) -> Callable[..., Any]:
         module, _, function = (name or self.handler).partition(":")

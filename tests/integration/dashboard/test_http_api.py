@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -97,7 +98,12 @@ def test_bad_requests_and_refusals_are_4xx_with_their_code(space, api):
 
 
 def test_the_description_has_the_commands_that_are_routes_and_no_others(api):
-    paths = api.get("openapi.json").json["paths"]
+    description = api.get("openapi.json").json
+    paths, schemas = description["paths"], description["components"]["schemas"]
+    answer = paths["/api/rewind"]["post"]["responses"]["2XX"]["content"]["application/json"]["schema"]
+    assert {"$ref": "#/components/schemas/RestoredReply"} in answer["anyOf"]
+    assert schemas["RestoredReply"]["properties"]["rescue"] == {"type": "string"}
+    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(description))) == schemas.keys()
     terminal_only = {"mount", "attach", "stop", "export", "import", "config"}
     for name, command in COMMANDS.items():
         if command.local or name in terminal_only:

@@ -11,6 +11,7 @@ COMMANDS: tuple[Command, ...] = (
         details="It mounts first. The arguments are DSH's own; with none, it starts the `web` profile.",
         local=True,
         rest="[ARGS...]",
+        reply="local:DshReply",
     ),
     Command(
         "run",
@@ -20,6 +21,7 @@ COMMANDS: tuple[Command, ...] = (
         details="It mounts first, and passes on the command's terminal, signals and exit status.",
         local=True,
         rest="-- COMMAND...",
+        reply="local:RunReply",
     ),
     Command(
         "plugin",
@@ -29,6 +31,7 @@ COMMANDS: tuple[Command, ...] = (
         ("plugin install", "plugin uninstall"),
         "It edits `cordis.patch.yml` in `$DSH_HOME` (default `~/.dsh`), and keeps the rest of that file.",
         local=True,
+        reply="local:InstallReply",
     ),
     Command(
         "hooks",
@@ -48,6 +51,7 @@ COMMANDS: tuple[Command, ...] = (
         ),
         "It keeps the rest of the agent's settings as they are. The hooks act only where tmfs is tracking.",
         local=True,
+        reply="local:HooksReply",
     ),
     Command(
         "end-turn",
@@ -56,6 +60,7 @@ COMMANDS: tuple[Command, ...] = (
         examples=("end-turn", "--session 3f2a end-turn"),
         details="Use it if `undo` says that a session is still working when it is not. No file changes.",
         in_agent=False,
+        reply="conversations:EndTurnReply",
     ),
     Command(
         "completion",
@@ -68,6 +73,7 @@ COMMANDS: tuple[Command, ...] = (
         ),
         "In zsh, put `source <(tmfs completion zsh)` in ~/.zshrc, after `compinit`.",
         local=True,
+        reply="local:CompletionReply",
     ),
     Command(
         "complete",
@@ -76,6 +82,14 @@ COMMANDS: tuple[Command, ...] = (
         local=True,
         rest="-- WORDS...",
         listed=False,
+        reply="local:CompleteReply",
     ),
-    Command("agent-commands", "List /tm-*", "tmfs.cli.lifecycle:agent_commands", local=True, listed=False),
+    Command(
+        "agent-commands",
+        "List /tm-*",
+        "tmfs.cli.lifecycle:agent_commands",
+        local=True,
+        listed=False,
+        reply="local:AgentCommandsReply",
+    ),
 )

@@ -17,6 +17,7 @@ COMMANDS: tuple[Command, ...] = (
         ("ui", "ui --no-open"),
         "The address holds a token: whoever has it can read and restore this project's files.",
         local=True,
+        reply="local:UiReply",
     ),
     Command(
         "turns",
@@ -30,14 +31,22 @@ COMMANDS: tuple[Command, ...] = (
             ),
         ),
         ("turns", "turns 100"),
+        reply="conversations:TurnsReply",
     ),
-    Command("sessions", "List the sessions", "tmfs.commands.handlers.conversations:sessions", listed=False),
+    Command(
+        "sessions",
+        "List the sessions",
+        "tmfs.commands.handlers.conversations:sessions",
+        listed=False,
+        reply="conversations:SessionsReply",
+    ),
     Command(
         "checkpoint-for-message",
         "Find the checkpoints around the turn that holds a message",
         "tmfs.commands.handlers.conversations:checkpoint_for_message",
         (Parameter("message", "MESSAGE", "the agent's id of a turn's prompt or last answer"),),
         listed=False,
+        reply="conversations:MessageReply",
     ),
     Command(
         "dag",
@@ -45,6 +54,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.dashboard_history:dag",
         (Parameter("after", "--after N", "only the nodes after checkpoint number N", Takes.COUNT),),
         listed=False,
+        reply="browsing:GraphReply",
     ),
     Command(
         "calls",
@@ -52,6 +62,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.dashboard_history:calls",
         (Parameter("checkpoint", "ID", "any checkpoint of the turn"),),
         listed=False,
+        reply="browsing:CallsReply",
     ),
     Command(
         "changes",
@@ -59,6 +70,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.browsing:list_changes",
         _SIDES,
         listed=False,
+        reply="browsing:ChangesReply",
     ),
     Command(
         "file-diff",
@@ -66,6 +78,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.browsing:file_diff",
         (Parameter("path", "PATH", "from the top of the workspace"), *_SIDES),
         listed=False,
+        reply="browsing:FileDiffReply",
     ),
     Command(
         "browse",
@@ -78,17 +91,20 @@ COMMANDS: tuple[Command, ...] = (
             Parameter("checkpoint", "--at ID", f"{CHECKPOINT.help} (default: the live files)"),
         ),
         listed=False,
+        reply="browsing:BrowseReply",
     ),
     Command(
         "capabilities",
         "Say what this workspace can do",
         "tmfs.commands.handlers.capabilities:capabilities",
         listed=False,
+        reply="compatibility:CapabilitiesReply",
     ),
     Command(
         "workspace-route",
         "Say which directory a session works in",
         "tmfs.commands.handlers.capabilities:workspace_route",
         listed=False,
+        reply="compatibility:RouteReply",
     ),
 )

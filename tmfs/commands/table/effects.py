@@ -20,6 +20,7 @@ COMMANDS: tuple[Command, ...] = (
         (
             'external-record latest orders "insert order 7" --failure "a test order stays" --reversible --compensation 7',
         ),
+        reply="effects:RecordReply",
     ),
     Command(
         "external-list",
@@ -30,6 +31,7 @@ COMMANDS: tuple[Command, ...] = (
             Parameter("all", "--all", "include compensated and acknowledged ones", Takes.SWITCH),
         ),
         ("external-list", "external-list c9 --all"),
+        reply="effects:EffectsReply",
     ),
     Command(
         "external-compensate",
@@ -44,5 +46,6 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("external-compensate c4 e1f0a93c2", "external-compensate c4 e1f0a93c2 --execute"),
         "Without --execute it is a dry run.",
+        reply="effects:CompensateReply",
     ),
 )

@@ -19,6 +19,7 @@ COMMANDS: tuple[Command, ...] = (
         ("fork latest try-sqlite", "fork c4 retry --in-place"),
         "It is ready to build and test, and nothing done in it reaches this one. Inside DSH, the conversation "
         "comes along. The modes, --preview and --plan are for --in-place.",
+        reply="forks:ForkReply",
     ),
     Command(
         "adopt",
@@ -27,6 +28,7 @@ COMMANDS: tuple[Command, ...] = (
         (Parameter("branch", "BRANCH", "a fork or any other branch"), *RESTORING),
         ("adopt try-sqlite --preview", "adopt try-sqlite"),
         "It merges by default, and `redo` takes it back. Typed inside that fork, it merges into the parent.",
+        reply="restoring:RestoreReply",
     ),
     Command(
         "drop",
@@ -34,6 +36,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.forks:drop",
         (Parameter("branch", "BRANCH", "the fork"),),
         ("drop try-sqlite",),
+        reply="forks:DropReply",
     ),
     Command(
         "tree",
@@ -45,6 +48,7 @@ COMMANDS: tuple[Command, ...] = (
             ),
         ),
         ("tree", "tree 100"),
+        reply="history:TreeReply",
     ),
     Command(
         "reflection",
@@ -53,6 +57,7 @@ COMMANDS: tuple[Command, ...] = (
         (CHECKPOINT._replace(repeat=Repeat.OPTIONAL),),
         ("reflection", "reflection c4"),
         "After a fork, rewind or undo, the model is given this once, with its next prompt.",
+        reply="forks:ReflectionReply",
     ),
     Command(
         "export",
@@ -65,6 +70,7 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("export c4 ../snapshot", "export latest ../app.tar.gz", "export latest ../history.bundle --all"),
         "What is exported is not encrypted.",
+        reply="forks:ExportReply",
     ),
     Command(
         "import",
@@ -76,5 +82,6 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("import ../history.bundle", "import ../history.bundle --as laptop"),
         "No file changes: fork or restore them afterwards.",
+        reply="forks:ImportReply",
     ),
 )

@@ -13,6 +13,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.history:checkpoint",
         (Parameter("label", "-m --message LABEL", "a label, which works in place of the id"),),
         ("checkpoint", 'checkpoint -m "tests pass"'),
+        reply="history:CheckpointFacts",
     ),
     Command(
         "list",
@@ -23,6 +24,7 @@ COMMANDS: tuple[Command, ...] = (
             Parameter("all", "--all", "include the checkpoints before tool calls", Takes.SWITCH),
         ),
         ("list", "list 100 --all"),
+        reply="history:ListReply",
     ),
     Command(
         "diff",
@@ -34,6 +36,7 @@ COMMANDS: tuple[Command, ...] = (
             Parameter("names", "--names", "list the paths only", Takes.SWITCH),
         ),
         ("diff c3", "diff c3 c8 --names"),
+        reply="history:DiffReply",
     ),
     Command(
         "blame",
@@ -44,6 +47,7 @@ COMMANDS: tuple[Command, ...] = (
             Parameter("limit", "-n --limit N", "how many writes to show (default 100)", Takes.COUNT),
         ),
         ("blame src/app.py", "blame data -n 500"),
+        reply="history:BlameReply",
     ),
     Command(
         "agent-writes",
@@ -51,6 +55,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.provenance:agent_writes",
         (_TURN_OF,),
         ("agent-writes", "agent-writes c4"),
+        reply="history:AgentWritesReply",
     ),
     Command(
         "unattributed",
@@ -58,6 +63,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.provenance:unattributed",
         (_TURN_OF,),
         ("unattributed", "unattributed c4"),
+        reply="history:UnattributedReply",
     ),
     Command(
         "tool-mutations",
@@ -66,5 +72,6 @@ COMMANDS: tuple[Command, ...] = (
         (_TURN_OF,),
         ("tool-mutations", "tool-mutations c4"),
         "Given the checkpoint before one call, it shows that call alone.",
+        reply="history:ToolMutationsReply",
     ),
 )

@@ -11,6 +11,7 @@ COMMANDS: tuple[Command, ...] = (
         (Parameter("count", "N", "how many turns (default 1)", Takes.COUNT, Repeat.OPTIONAL), *RESTORING),
         ("undo", "undo 2 --preview", "undo --merge"),
         "Only this session's work goes, its shell commands and subagents included. Other files are left alone.",
+        reply="restoring:RestoreReply",
     ),
     Command(
         "redo",
@@ -19,6 +20,7 @@ COMMANDS: tuple[Command, ...] = (
         RESTORING,
         ("redo",),
         "Repeat it to take back the one before.",
+        reply="restoring:RestoreReply",
     ),
     Command(
         "revert",
@@ -32,6 +34,7 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("revert --turn 2", "revert --call call_8f3a --preview", "--session run revert --all"),
         "Later turns, others' edits and the conversation stay. It merges by default, and the model is told.",
+        reply="restoring:RestoreReply",
     ),
     Command(
         "preview",
@@ -43,6 +46,7 @@ COMMANDS: tuple[Command, ...] = (
             *MODES,
         ),
         ("preview c4", "preview c4 --merge", "preview c4 src/"),
+        reply="restoring:RestoreReply",
     ),
     Command(
         "rewind",
@@ -50,6 +54,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.restoring:rewind",
         (CHECKPOINT, *RESTORING),
         ("rewind c4", 'rewind "tests pass" --force'),
+        reply="restoring:RestoreReply",
     ),
     Command(
         "restore",
@@ -57,6 +62,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.restoring:restore",
         (CHECKPOINT, *RESTORING),
         ("restore c4", "restore c4 --plan plan_3f9c0a71d2e4b658"),
+        reply="restoring:RestoreReply",
     ),
     Command(
         "restore-files",
@@ -68,6 +74,7 @@ COMMANDS: tuple[Command, ...] = (
             *RESTORING,
         ),
         ('restore-files c4 src/ "notes/to do.md"',),
+        reply="restoring:RestoreReply",
     ),
     Command(
         "recover",
@@ -75,5 +82,6 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.restoring:recover",
         (Parameter("path", "PATH", "an ignored one too, or a deleted `.git`"), PREVIEW),
         ("recover .env", "recover .git"),
+        reply="restoring:RestoreReply",
     ),
 )

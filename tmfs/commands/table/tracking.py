@@ -15,6 +15,7 @@ COMMANDS: tuple[Command, ...] = (
         "It covers the directory in place, returns when the first checkpoint is taken, and is safe to repeat.",
         creates=True,
         in_agent=False,
+        reply="tracking:MountReply",
     ),
     Command(
         "unmount",
@@ -22,6 +23,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.cli.lifecycle:unmount",
         examples=("unmount",),
         local=True,
+        reply="tracking:UnmountReply",
     ),
     Command(
         "status",
@@ -29,6 +31,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.tracking:status",
         examples=("status",),
         fallback="tmfs.cli.lifecycle:status_without_workspace",
+        reply="tracking:StatusReply",
     ),
     Command(
         "attach",
@@ -37,6 +40,7 @@ COMMANDS: tuple[Command, ...] = (
         (Parameter("native", "--native", "get nativePaths ready too", Takes.SWITCH),),
         creates=True,
         listed=False,
+        reply="tracking:AttachReply",
     ),
     Command(
         "attach-plugin",
@@ -45,6 +49,13 @@ COMMANDS: tuple[Command, ...] = (
         (Parameter("settings", "JSON", "its `config` block"),),
         local=True,
         listed=False,
+        reply="tracking:AttachReply",
     ),
-    Command("stop", "Stop tracking", "tmfs.commands.handlers.tracking:stop", listed=False),
+    Command(
+        "stop",
+        "Stop tracking",
+        "tmfs.commands.handlers.tracking:stop",
+        listed=False,
+        reply="tracking:StopReply",
+    ),
 )

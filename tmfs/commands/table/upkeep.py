@@ -22,12 +22,14 @@ COMMANDS: tuple[Command, ...] = (
         ),
         "They apply to the project and its forks, over those in `~/.config/tmfs/config.toml`.",
         local=True,
+        reply="upkeep:ConfigReply",
     ),
     Command(
         "storage",
         "Show what takes the space",
         "tmfs.commands.handlers.storage:storage",
         examples=("storage",),
+        reply="upkeep:StorageReply",
     ),
     Command(
         "prune",
@@ -63,6 +65,7 @@ COMMANDS: tuple[Command, ...] = (
         ("prune --dry-run", "prune 100 --older-than 2w", "prune --abandoned-branches"),
         "Branch heads, forks' bases, labelled checkpoints and recent rescues stay. The ledger rows and kept files "
         "from before the oldest checkpoint that remains go too.",
+        reply="upkeep:PruneReply",
     ),
     Command(
         "doctor",
@@ -71,6 +74,7 @@ COMMANDS: tuple[Command, ...] = (
         examples=("doctor",),
         details="It exits 1 if it finds a problem.",
         fallback="tmfs.cli.settings:doctor",
+        reply="upkeep:DoctorReply",
     ),
     Command(
         "fsck",
@@ -80,6 +84,7 @@ COMMANDS: tuple[Command, ...] = (
         ("fsck", "fsck --repair"),
         "It exits 1 and names the damage, if there is any.",
         fallback="tmfs.cli.settings:fsck",
+        reply="upkeep:FsckReply",
     ),
     Command(
         "shadow-migrate",
@@ -87,6 +92,7 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.storage:shadow_migrate",
         examples=("shadow-migrate",),
         details="The migration itself happens at the first start with a key.",
+        reply="compatibility:MigratedReply",
     ),
     Command(
         "quarantine-migrate",
@@ -99,5 +105,6 @@ COMMANDS: tuple[Command, ...] = (
         ),
         ("quarantine-migrate",),
         "The migration itself happens at the first start with a key.",
+        reply="compatibility:MigratedReply",
     ),
 )

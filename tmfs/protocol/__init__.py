@@ -1,0 +1,1 @@
+"""What the processes of tmfs say to each other."""

@@ -1,0 +1,166 @@
+"""The replies to the questions that the dashboard asks."""
+
+from typing import NotRequired, TypedDict
+
+from tmfs.protocol.replies.common import AuthorFacts
+from tmfs.protocol.replies.conversations import ConversationFacts
+
+
+class GraphNode(TypedDict):
+    """A turn, a checkpoint or a restore. Comparing `base` with `id` shows what it did."""
+
+    id: str
+    parent: str | None
+    merged: str | None
+    base: str | None
+    kind: str
+    workspace: str
+    branch: str
+    time: float
+    changed: int | None
+    label: str | None
+    incomplete: int
+    # A restore has these.
+    target: NotRequired[str]
+    targetTurn: NotRequired[int | None]
+    # A turn has these.
+    turn: NotRequired[int]
+    turnId: NotRequired[int]
+    session: NotRequired[str]
+    timeline: NotRequired[str]
+    prompt: NotRequired[str]
+    outcome: NotRequired[str]
+    error: NotRequired[str | None]
+    calls: NotRequired[int]
+    began: NotRequired[float | None]
+
+
+class GraphTurn(TypedDict):
+    """What the graph says of a turn. It has no `base` once the checkpoint before it has been pruned."""
+
+    turn: int
+    turnId: int
+    session: str
+    timeline: str
+    prompt: str
+    outcome: str
+    error: str | None
+    changed: int | None
+    calls: int
+    base: str | None
+    began: float | None
+
+
+class RunningTurn(GraphTurn):
+    """A turn that has not ended."""
+
+    workspace: str
+    runningCalls: list[str]
+
+
+class GraphWorkspace(TypedDict):
+    """The project or a fork. `node` is where it stands in the graph, and `redo` says what a redo would take back."""
+
+    name: str
+    path: str
+    mounted: bool
+    branch: str
+    parent: str | None
+    base: str | None
+    latest: str | None
+    node: str | None
+    redo: str | None
+
+
+class GraphConversation(ConversationFacts):
+    """A conversation. `lineage` has the `turnId` of each turn that it still holds, newest first."""
+
+    lineage: list[int]
+
+
+class GraphReply(TypedDict):
+    """The history as a graph.
+
+    If `count` is not the caller's last count plus `added`, checkpoints were pruned, and it must ask for all.
+    """
+
+    nodes: list[GraphNode]
+    newest: int
+    added: int
+    count: int
+    branches: dict[str, str]
+    workspaces: list[GraphWorkspace]
+    running: list[RunningTurn]
+    sessions: list[GraphConversation]
+
+
+class CallFacts(TypedDict):
+    """A tool call, with the checkpoints `before` and `after` it. They are null where there is none."""
+
+    call: str
+    tool: str
+    summary: str
+    outcome: str
+    error: str | None
+    time: float | None
+    before: str | None
+    after: str | None
+    changed: int | None
+
+
+class CallsReply(TypedDict):
+    """The tool calls of a turn, oldest first."""
+
+    calls: list[CallFacts]
+
+
+class ChangeAuthor(AuthorFacts):
+    """An author of some changes. A `foreign` one is neither an agent nor a restore."""
+
+    time: float
+    foreign: bool
+
+
+class AuthoredChange(TypedDict):
+    """One path that differs. Its `authors` are indexes into the reply's list of authors."""
+
+    path: str
+    status: str
+    type: str
+    authors: list[int]
+
+
+class ChangesReply(TypedDict):
+    """The paths that differ between two checkpoints, and who wrote them."""
+
+    authors: list[ChangeAuthor]
+    changes: list[AuthoredChange]
+
+
+class FileDiffReply(TypedDict):
+    """How one path differs. It has no `diff` if the checkpoints do not hold its content."""
+
+    path: str
+    status: str
+    type: str
+    diff: str | None
+
+
+class EntryFacts(TypedDict):
+    """One name in a directory. Its `mode` is in octal."""
+
+    name: str
+    type: str
+    mode: str
+
+
+class BrowseReply(TypedDict):
+    """A directory with its `entries`, or a file with its `text`. A large or binary file has no text."""
+
+    path: str
+    type: str
+    mode: str
+    entries: NotRequired[list[EntryFacts]]
+    size: NotRequired[int]
+    binary: NotRequired[bool]
+    text: NotRequired[str | None]

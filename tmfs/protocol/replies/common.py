@@ -1,0 +1,34 @@
+"""The parts that several replies share."""
+
+from typing import NotRequired, TypedDict
+
+
+class ChangeFacts(TypedDict):
+    """One path that differs. Its `status` is added, deleted or modified, and `diff` is a unified diff."""
+
+    path: str
+    status: str
+    type: str
+    diff: NotRequired[str]
+
+
+class AuthorFacts(TypedDict):
+    """Who made a write. The `session` is null unless it was shown to be an agent's."""
+
+    pid: int | None
+    command: str | None
+    session: str | None
+    turn: int | None
+    call: str | None
+    tool: str | None
+    evidence: str
+
+
+class ErrorFacts(TypedDict):
+    """A refusal or a failure. The `message` is the `cause` and the `hint` together."""
+
+    code: str
+    message: str
+    cause: str
+    hint: str
+    paths: list[str]

@@ -1,0 +1,67 @@
+"""The replies about sessions and their turns."""
+
+from typing import NotRequired, TypedDict
+
+
+class TurnFacts(TypedDict):
+    """A turn, with the checkpoints `before` and `after` it. `undo` is the N of the `undo N` that takes it back."""
+
+    turn: int
+    session: str
+    before: str | None
+    after: str | None
+    time: float | None
+    outcome: str
+    changed: int
+    prompt: str
+    undo: NotRequired[int | None]
+
+
+class TurnsReply(TypedDict):
+    """The turns of a conversation, newest first."""
+
+    turns: list[TurnFacts]
+
+
+class TurnOfMessage(TurnFacts):
+    """A turn, under the id of the checkpoint before it."""
+
+    id: str | None
+
+
+class MessageReply(TypedDict):
+    """The turn that holds a message."""
+
+    checkpoint: TurnOfMessage
+
+
+class ConversationFacts(TypedDict):
+    """A conversation. `id` is the session that it goes on in, and `timeline` is its lasting name."""
+
+    id: str
+    timeline: str
+    workspace: str
+    agent: str
+    active: float
+    turns: int
+
+
+class ListedConversation(ConversationFacts):
+    """A conversation, with the number of its checkpoints and the newest of them."""
+
+    checkpoints: int
+    latest: str | None
+    branch: str | None
+
+
+class SessionsReply(TypedDict):
+    """The conversations of a workspace, the last active first."""
+
+    sessions: list[ListedConversation]
+
+
+class EndTurnReply(TypedDict):
+    """Whether the session had an open turn to end."""
+
+    session: str | None
+    ended: bool
