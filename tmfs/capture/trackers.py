@@ -1,23 +1,20 @@
 """Three ways to learn what has changed: a file server, inotify, or looking at everything."""
 
-import json
 import os
-import socket
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
+from tmfs.capture.server_link import ServerLink
+from tmfs.protocol import control, versions
 from tmfs.settings import Settings
 from tmfs.system import files, mounts
 
-_PATIENCE_SECONDS = 1.0
-_LONGEST_WAIT_SECONDS = 60
-
 
 class Barrier(NamedTuple):
-    """All that happened before it is in the spool, in `suspects`, or can only be found by a scan."""
+    """A point in time. Each change before it is in the spool or in `suspects`, unless a scan is asked for."""
 
     segment: int | None = None  # the last closed one; None if nothing is writing the spool
     epoch: int = 0
@@ -28,7 +25,7 @@ class Barrier(NamedTuple):
 
 
 class Tracker:
-    """Nothing is watching, so each capture compares stat data."""
+    """The simplest tracker: nothing watches the files, so each capture compares their stat data."""
 
     method = "scan"
 
@@ -40,7 +37,7 @@ class Tracker:
         return Barrier(scan=True)
 
     def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
-        """Those of `paths` whose rows will come with the next barrier."""
+        """Return those of `paths` whose writes the next barrier will bring."""
         return set()
 
     def captured(self, barrier: Barrier, tree: bytes) -> None:
@@ -60,7 +57,7 @@ class Tracker:
 
 
 class WatchTracker(Tracker):
-    """inotify, read only at barriers. If its queue overflows between two, a scan makes up for it."""
+    """Reads inotify's queue at each barrier. If the queue has overflowed, a scan makes up for it."""
 
     method = "watch"
 
@@ -88,85 +85,59 @@ class WatchTracker(Tracker):
 
 
 class MountTracker(Tracker):
-    """The connection to a file server. Raises ConnectionError once the server is gone."""
+    """A file server records each write. The methods raise ConnectionError once the server is gone."""
 
     method = "mount"
 
     def __init__(self, address: str, project: str, workspace: str) -> None:
         self._names = (project, workspace)
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_LONGEST_WAIT_SECONDS)
-        try:
-            self._socket.connect(address)
-            pid, descriptors, _, _ = socket.recv_fds(self._socket, 10, 1, socket.MSG_CMSG_CLOEXEC)
-            if not descriptors:
-                raise ConnectionResetError
-        except OSError:
-            self._socket.close()
-            raise ConnectionError from None
-        self._socket.settimeout(_PATIENCE_SECONDS)
-        self.pid, self.root = int(pid), descriptors[0]
+        self._link = ServerLink(address, self._nudge)
+        self.pid, self.root, self.version = self._link.pid, self._link.root, self._link.identity.version
 
     @property
     def mount(self) -> mounts.Mount | None:
         return mounts.find(*self._names)
 
     def barrier(self, agents: list[int]) -> Barrier:
-        reply = self._ask(do="barrier", agents=agents)
-        if reply["writing"] and (mount := self.mount):
+        first = last = self._link.ask(control.CloseSegment(agents), control.SegmentClosed)
+        if first.writing and (mount := self.mount):
             # Closing a file makes the kernel write back what others have changed through mappings.
-            for path in reply["writing"]:
+            for path in first.writing:
                 with suppress(OSError), files.opened(f"{mount.path}/{path}", files.READ):
                     pass
-            first, reply = reply, self._ask(do="barrier", agents=agents)
-            reply["gap"] |= first["gap"]
-            reply["suspects"] += first["suspects"]
-        suspects, writing = ([os.fsencode(path) for path in reply[key]] for key in ("suspects", "writing"))
-        return Barrier(reply["segment"], reply["epoch"], reply["blind"], reply["gap"], suspects, writing)
+            last = self._link.ask(control.CloseSegment(agents), control.SegmentClosed)
+        suspects = [os.fsencode(path) for path in {*first.suspects, *last.suspects}]
+        writing = [os.fsencode(path) for path in last.writing]
+        return Barrier(last.segment, last.epoch, last.blind, first.gap or last.gap, suspects, writing)
 
     def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
-        return set(map(os.fsencode, self._ask(do="written", paths=list(map(os.fsdecode, paths)))))
+        request = control.ListWritten([os.fsdecode(path) for path in paths])
+        return set(map(os.fsencode, self._link.ask(request, list[str])))
 
     def captured(self, barrier: Barrier, tree: bytes) -> None:
-        self._tell(do="captured", epoch=barrier.epoch, tree=tree.hex())
+        self._link.tell(control.Captured(barrier.epoch, tree.hex()))
 
     def distrust(self, paths: list[bytes]) -> None:
-        self._tell(do="distrust", paths=[os.fsdecode(path) for path in paths])
+        self._link.tell(control.Distrust([os.fsdecode(path) for path in paths]))
 
     def configure(self, settings: Settings) -> None:
-        self._tell(do="configure", settings=msgspec.to_builtins(settings))
+        values = msgspec.to_builtins(settings)
+        if self._link.identity.protocol == versions.FIRST_PROTOCOL:
+            values = {name: values[name] for name in control.FIRST_PROTOCOL_SETTINGS}
+        self._link.tell(control.Configure(values))
 
     def pruned(self) -> None:
-        self._tell(do="pruned")
+        self._link.tell(control.Pruned())
 
     def detach(self) -> None:
         """Unmount, and wait until the server has stopped recording."""
         with suppress(ConnectionError):
-            self._ask(do="detach")
+            self._link.ask(control.Detach(), object)
 
     def close(self) -> None:
-        self._socket.close()
+        self._link.close()
 
-    def _tell(self, **request: object) -> None:
-        with suppress(OSError):  # the next barrier notices
-            self._socket.sendall(json.dumps(request).encode() + b"\n")
-
-    def _ask(self, **request: object) -> Any:
-        self._tell(**request)
-        reply, waited = b"", 0.0
-        while not reply.endswith(b"\n"):
-            try:
-                received = self._socket.recv(1 << 16)
-            except TimeoutError:
-                waited += _PATIENCE_SECONDS
-                if waited > _LONGEST_WAIT_SECONDS:
-                    raise
-                # libfuse blocks in read() if a request is withdrawn just after it was announced.
-                # Any new request frees it.
-                if mount := self.mount:
-                    mount.is_dead()
-                continue
-            if not received:
-                raise ConnectionResetError
-            reply += received
-        return json.loads(reply)
+    def _nudge(self) -> None:
+        """libfuse blocks in read() if a request is withdrawn just after it was announced. Any new one frees it."""
+        if mount := self.mount:
+            mount.is_dead()

@@ -1,16 +1,14 @@
 """The file server process: one mount, and a control socket for the orchestrator."""
 
+import functools
 import json
 import logging
 import os
 import resource
 import signal
-import socket
 import sys
 import warnings
-from contextlib import suppress
 from importlib.machinery import BuiltinImporter, FrozenImporter
-from typing import Any
 
 import msgspec
 import pyfuse3
@@ -20,6 +18,7 @@ from tmfs.errors import TmfsError, from_os_error
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.checkpoint_directory import CHECKPOINTS, History
 from tmfs.fs.deferred import Deferred
+from tmfs.fs.fuse import control
 from tmfs.fs.fuse.adapter import Adapter
 from tmfs.fs.fuse.invalidator import Invalidator
 from tmfs.fs.launch import Launch
@@ -34,6 +33,7 @@ from tmfs.fs.workspace_view import WorkspaceView
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.spool import SpoolWriter
+from tmfs.protocol import control as messages
 from tmfs.settings import Settings
 from tmfs.state import State
 from tmfs.store.engines import open_engine
@@ -47,6 +47,8 @@ _LINGER_CHECK_SECONDS = 1.0
 
 
 class FileServer:
+    """Serves one workspace's mount, and carries out the orchestrator's requests."""
+
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._state = state = State(launch.state)
@@ -125,11 +127,12 @@ class FileServer:
                 nursery.start_soon(detach_on_signal)
                 _forbid_imports()
                 background.report_start()
-                async with trio.open_nursery() as control:
-                    control.start_soon(trio.serve_listeners, self._obey, [listener])
+                async with trio.open_nursery() as connections:
+                    serve = functools.partial(control.serve, self._view.directory.root, self._obey)
+                    connections.start_soon(trio.serve_listeners, serve, [listener])
                     await self._detached.wait()
                     await self._stop_recording()
-                    control.cancel_scope.cancel()
+                    connections.cancel_scope.cancel()
                 await self._linger(mount.device)
                 nursery.cancel_scope.cancel()
 
@@ -138,20 +141,30 @@ class FileServer:
             await trio.lowlevel.wait_readable(self._watcher.fileno())
             self._view.catch_up()
 
-    async def _obey(self, stream: trio.SocketStream) -> None:
-        with suppress(trio.BrokenResourceError, ConnectionError):
-            # The orchestrator cannot open the real directory by name once the mount covers it.
-            root = self._view.directory.root.to_bytes(4, sys.byteorder)
-            await stream.socket.sendmsg(
-                [b"%10d" % os.getpid()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, root)]
-            )
-            async for line in streams.lines(stream, limit=None):
-                request = json.loads(line)
-                reply = await getattr(self, "_do_" + request.pop("do"))(**request)
-                if reply is not None:
-                    await stream.send_all(json.dumps(reply).encode() + b"\n")
+    async def _obey(self, request: messages.Request) -> object:
+        """Carry out one of the orchestrator's requests, and return its reply if it has one."""
+        match request:
+            case messages.Hello():
+                return control.IDENTITY
+            case messages.CloseSegment(agents):
+                return await self._close_segment(agents)
+            case messages.ListWritten(paths):
+                self._view.catch_up()
+                return [path for path in paths if os.fsencode(path) in self._recorder.written_since_barrier]
+            case messages.Captured(epoch, tree):
+                self._recorder.captured(epoch, bytes.fromhex(tree))
+            case messages.Distrust(paths):
+                for path in paths:
+                    self._view.distrust(os.fsencode(path))
+            case messages.Configure(settings):
+                self._configure(msgspec.convert(settings, Settings))
+            case messages.Pruned():
+                await self._forget_pruned()
+            case messages.Detach():
+                self._detached.set()
+        return None
 
-    async def _do_barrier(self, agents: list[int]) -> dict[str, Any]:
+    async def _close_segment(self, agents: list[int]) -> messages.SegmentClosed:
         self._view.catch_up()
         try:
             self._kernel.await_pending()
@@ -160,36 +173,24 @@ class FileServer:
         self._view.restart_rows()
         self._view.writers.note_agents(agents)
         writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
-        return self._recorder.barrier(agents) | {"blind": self._view.blind, "writing": writing}
+        return messages.SegmentClosed(
+            **self._recorder.barrier(agents), blind=self._view.blind, writing=writing
+        )
 
-    async def _do_written(self, paths: list[str]) -> list[str]:
-        self._view.catch_up()
-        return [path for path in paths if os.fsencode(path) in self._recorder.written_since_barrier]
-
-    async def _do_captured(self, epoch: int, tree: str) -> None:
-        self._recorder.captured(epoch, bytes.fromhex(tree))
-
-    async def _do_distrust(self, paths: list[str]) -> None:
-        for path in paths:
-            self._view.distrust(os.fsencode(path))
-
-    async def _do_configure(self, settings: dict[str, Any]) -> None:
-        self._quarantine.settings = msgspec.convert(settings, Settings)
-        self._recorder.configure(self._quarantine.settings)
+    def _configure(self, settings: Settings) -> None:
+        self._quarantine.settings = settings
+        self._recorder.configure(settings)
         self._recorder.note_gap()
         if self._watcher:
             self._watcher.watch_tree(b"")
 
-    async def _do_pruned(self) -> None:
+    async def _forget_pruned(self) -> None:
         self._history.forget()
         if listed := self._past.entries.children.get(CHECKPOINTS):
             for name in set(listed.entries.children) - set(self._history.names(CHECKPOINTS)):
                 listed.detach(name)
                 self._kernel.drop_entry(listed.number, name)
         await self._adapter.in_thread(self._quarantine.measure)
-
-    async def _do_detach(self) -> None:
-        self._detached.set()
 
     async def _stop_recording(self) -> None:
         if mount := mounts.find(self._state.project, self._launch.workspace):
