@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from tmfs import client
 from tmfs.errors import TmfsError
+from tmfs.paths import without_surrogates
 from tmfs.state import Location
 from tmfs.system.stamps import RUN_VARIABLE
 
@@ -329,4 +330,4 @@ def _request(location: Location, method: str, **params: object) -> Any:
 
 
 def _sendable(text: str) -> str:
-    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
+    return without_surrogates(text[:_LONGEST_TEXT])

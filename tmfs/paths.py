@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from typing import AnyStr
 
 RESTORE_STAGING_PREFIX = b".tmfs-restore-"
 
@@ -31,8 +32,10 @@ def ancestors(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def within(path: bytes, directory: bytes) -> bool:
-    return not directory or path == directory or path.startswith(directory + b"/")
+def within(path: AnyStr, directory: AnyStr) -> bool:
+    """Whether `path` is `directory` or lies below it. Both are normalised, and both relative or both absolute."""
+    slash = b"/" if isinstance(directory, bytes) else "/"
+    return not directory or path == directory or path.startswith(directory.removesuffix(slash) + slash)
 
 
 def in_git_directory(path: bytes) -> bool:
@@ -41,6 +44,11 @@ def in_git_directory(path: bytes) -> bool:
 
 def is_staging(path: bytes) -> bool:
     return b".tm" in path and _STAGING.search(path) is not None
+
+
+def without_surrogates(text: str) -> str:
+    """Text that can be encoded as UTF-8: each byte that could not be decoded becomes a question mark."""
+    return text.encode(errors="replace").decode()
 
 
 def printable(text: str | bytes) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tm_plugin.hooks import family
 from tm_plugin.hooks.protocols import PROTOCOLS
+from tmfs.paths import without_surrogates
 
 # Twice what the ledger keeps: it hides secrets before it cuts, and half a secret may not look like one.
 _LONGEST_TEXT = 4000
@@ -59,7 +60,7 @@ def _whole_text(source: Json, key: str) -> str:
 
 
 def _text(source: Json, key: str) -> str:
-    return _whole_text(source, key)[:_LONGEST_TEXT].encode(errors="replace").decode()
+    return without_surrogates(_whole_text(source, key)[:_LONGEST_TEXT])
 
 
 def _object(source: Json, key: str) -> Json:
@@ -71,7 +72,7 @@ def _call(payload: Json) -> Json:
     tool, arguments = _text(payload, "tool_name"), _object(payload, "tool_input")
     if tool == "apply_patch":
         found = re.findall(_PATCHED_PATH, _whole_text(arguments, "command"))
-        paths = [path.encode(errors="replace").decode() for path in found[:_MOST_TARGETS]]
+        paths = [without_surrogates(path) for path in found[:_MOST_TARGETS]]
     else:
         paths = [path for key in _PATH_ARGUMENTS if (path := _text(arguments, key))][:1]
     targets = paths + _SANDBOX_PLACEHOLDERS if tool == "apply_patch" else paths

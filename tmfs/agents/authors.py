@@ -5,8 +5,9 @@ import os
 import re
 from typing import Any
 
+from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.turns import RUN
 from tmfs.ledger.writes import Author, Evidence, WriteRow
-from tmfs.workspace.workspace import Workspace
 
 _LONGEST_COMMAND = 60
 
@@ -26,8 +27,10 @@ def _without_directory(command: str) -> str:
 
 
 class Authors:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    """Describes the authors of writes, looking each one up only once."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._facts = functools.cache(self._look_up)
 
     def to_json(self, row: WriteRow) -> dict[str, Any]:
@@ -44,7 +47,7 @@ class Authors:
         if row.restore is not None:
             return str(facts["command"])
         if row.turn is not None:
-            call = f", {facts['tool']} {facts['call']}" if facts["call"] and facts["tool"] != "run" else ""
+            call = f", {facts['tool']} {facts['call']}" if facts["call"] and facts["tool"] != RUN else ""
             return f"{short_session(facts['session'])} turn {facts['turn']}{call}" + (
                 f": {process}" if process else ""
             )
@@ -53,14 +56,11 @@ class Authors:
         return str(process or "someone tmfs could not see")
 
     def _look_up(self, author: Author) -> dict[str, Any]:
-        workspace = self._workspace
-        pid, command = workspace.writes.process(author.writer)
-        if author.restore is not None:
-            command = "tmfs " + workspace.database.value(
-                "SELECT command FROM restores WHERE id = ?", author.restore
-            )
-        turn = workspace.turns.turn(author.turn)
-        call = workspace.turns.call(author.call) if turn else None
+        pid, command = self._ledger.writes.process(author.writer)
+        if restore := self._ledger.restores.find(author.restore):
+            command = f"tmfs {restore.command}"
+        turn = self._ledger.turns.turn(author.turn)
+        call = self._ledger.turns.call(author.call) if turn else None
         return {
             "pid": pid,
             "command": command,

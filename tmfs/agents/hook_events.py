@@ -1,4 +1,4 @@
-"""Turns and calls from the events of an agent's hooks, which keep no state and may never come."""
+"""Turns and calls, worked out from an agent's hooks. Hooks keep no state, and any event may go missing."""
 
 import json
 import logging
@@ -14,9 +14,12 @@ import msgspec
 from tmfs.agents import lifecycle
 from tmfs.agents.lifecycle import CallInfo, Number, SessionInfo
 from tmfs.errors import TmfsError
-from tmfs.ledger.turns import RUNNING, Call, Turn
+from tmfs.ledger.text import redacted, storable
+from tmfs.ledger.turns import Call, Outcome, Turn
 from tmfs.system import processes, stamps
 from tmfs.workspace import mounting
+from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,8 @@ class Transcript(msgspec.Struct, frozen=True):
 
 
 class Event(msgspec.Struct, frozen=True):
+    """One report from an agent's hook, in a form that is the same for every agent."""
+
     # "idle": the worker has no call under way. "stop" ends the turn, and "exit" the agent.
     kind: Literal["prompt", "call", "result", "idle", "stop", "exit"]
     agent: str
@@ -54,44 +59,43 @@ class Event(msgspec.Struct, frozen=True):
     job: Number | None = None
 
 
-def take(workspace: Workspace, event: Event) -> list[str]:
-    """Returns what the model should be told."""
-    with workspace.project.lock:
+def take(project: Project, workspaces: Workspaces, workspace: Workspace, event: Event) -> list[str]:
+    """Act on one event, and return what the model should be told."""
+    with workspace.lock:
         mount = workspace.tracker.mount
         if not mounting.is_on(workspace) or (mount and mount.is_dead()):
             return []  # beginning a turn would mount it
-        return _Session(workspace, event).take()
-
-
-def restamp(workspace: Workspace, old: str, new: str) -> str:
-    workspace.database.run("UPDATE calls SET stamp = ? WHERE stamp = ?", new, old)
-    return new
+        return _Session(project, workspaces, workspace, event).take()
 
 
 def close(workspace: Workspace, timeline: str, why: str) -> bool:
     """End all that a conversation has under way, its subagents' calls too. False if there was nothing."""
-    with workspace.project.lock:
+    with workspace.lock:
         calls = _running_calls(workspace, timeline)
-        turns = [turn.id for turn in workspace.turns.running_turns() if turn.timeline == timeline]
+        turns = [turn.id for turn in workspace.ledger.turns.running_turns() if turn.timeline == timeline]
         for call in calls:
-            lifecycle.end_call(workspace, call.stamp, "aborted")
+            lifecycle.end_call(workspace, call.stamp, Outcome.ABORTED)
         for turn in turns:
-            lifecycle.end_turn(workspace, turn, "aborted", error=why)
+            lifecycle.end_turn(workspace, turn, Outcome.ABORTED, error=why)
     return bool(turns or calls)
 
 
 def _running_calls(workspace: Workspace, timeline: str) -> list[Call]:
-    turns = workspace.turns
+    turns = workspace.ledger.turns
     return [c for c in turns.running_calls() if (turn := turns.turn(c.turn)) and turn.timeline == timeline]
 
 
 class _Session:
-    def __init__(self, workspace: Workspace, event: Event) -> None:
+    """The session that an event belongs to, for as long as it takes to act on that event."""
+
+    def __init__(self, project: Project, workspaces: Workspaces, workspace: Workspace, event: Event) -> None:
+        self._project = project
+        self._workspaces = workspaces
         self._workspace = workspace
         self._event = event
         self._agent = processes.identify(event.pid)
-        self._id = lifecycle.storable(event.session)
-        known = workspace.turns.session(self._id)
+        self._id = storable(event.session)
+        known = workspace.ledger.turns.session(self._id)
         if known and known.workspace != workspace.name:  # resumed in a fork
             self._id = f"{workspace.name}:{self._id}"
         self._worker = event.worker or self._id
@@ -108,7 +112,7 @@ class _Session:
         elif event.kind == "idle":
             self._abort(self._calls())
         elif event.kind == "stop" and turn:
-            lifecycle.end_turn(workspace, turn.id, event.outcome, error=event.error)
+            lifecycle.end_turn(workspace, turn.id, Outcome(event.outcome), error=event.error)
         elif event.kind == "exit" and (turn or self._calls(any_worker=True)):
             close(workspace, self._id, "The agent's session ended.")
         if turn and event.transcript and event.kind in ("prompt", "call") and turn.id not in _watched_turns:
@@ -118,7 +122,7 @@ class _Session:
         return notices
 
     def _running_turn(self) -> Turn | None:
-        turns = self._workspace.turns.running_turns()
+        turns = self._workspace.ledger.turns.running_turns()
         return next((t for t in turns if t.session == self._id and (t.pid, t.started) == self._agent), None)
 
     def _calls(self, *, any_worker: bool = False) -> list[Call]:
@@ -127,15 +131,20 @@ class _Session:
 
     def _abort(self, calls: list[Call]) -> None:
         for call in calls:
-            lifecycle.end_call(self._workspace, call.stamp, "aborted")
+            lifecycle.end_call(self._workspace, call.stamp, Outcome.ABORTED)
 
     def _begin_turn(self, prompt: str) -> tuple[Turn, list[str]]:
         info = SessionInfo(self._id, self._event.agent)
-        return lifecycle.begin_turn(self._workspace, info, prompt, self._agent)
+        return lifecycle.begin_turn(
+            self._project, self._workspaces, self._workspace, info, prompt, self._agent
+        )
 
     def _turn_for_stray_call(self) -> Turn:
-        """A subagent may outlive its turn. The agent itself goes on when another hook refuses its stop."""
-        turns = self._workspace.turns
+        """Find or begin a turn for a call that arrives outside any.
+
+        That happens when a subagent outlives its turn, and when another hook refuses the agent's stop.
+        """
+        turns = self._workspace.ledger.turns
         last = turns.turn(turns.position(self._id).turn)
         if self._event.worker and last and (last.pid, last.started) == self._agent:
             return last
@@ -159,7 +168,7 @@ class _Session:
             calls = [call for call in calls if call.name == info.name]
         else:  # another hook may have rewritten the arguments meanwhile
             calls = [call for call in calls if call.tool == info.tool]
-            same = [call for call in calls if call.summary == lifecycle.redacted(info.summary)]
+            same = [call for call in calls if call.summary == redacted(info.summary)]
             calls = same or (calls if len(calls) == 1 else [])
         if not calls:
             return
@@ -170,9 +179,10 @@ class _Session:
             else None
         )
         stamp = call.stamp
-        if job and not workspace.turns.call_with_stamp(stamps.of_job(*job)):
-            stamp = restamp(workspace, stamp, stamps.of_job(*job))
-        lifecycle.end_call(workspace, stamp, event.outcome, event.error, background=job is not None)
+        if job and not workspace.ledger.turns.call_with_stamp(stamps.of_job(*job)):
+            stamp = stamps.of_job(*job)
+            workspace.ledger.turns.restamp(call.stamp, stamp)
+        lifecycle.end_call(workspace, stamp, Outcome(event.outcome), event.error, background=job is not None)
 
 
 class _InterruptionWatch:
@@ -188,9 +198,11 @@ class _InterruptionWatch:
 
     def run(self) -> None:
         try:
-            while (turn := self._workspace.turns.turn(self._turn)) and turn.outcome == RUNNING:
+            while (turn := self._workspace.ledger.turns.turn(self._turn)) and turn.outcome is Outcome.RUNNING:
                 if any(map(self._interrupts, self._new_lines())):
-                    lifecycle.end_turn(self._workspace, turn.id, "aborted", error="The user interrupted it.")
+                    lifecycle.end_turn(
+                        self._workspace, turn.id, Outcome.ABORTED, error="The user interrupted it."
+                    )
                 time.sleep(_TRANSCRIPT_SECONDS)
         except (TmfsError, OSError) as error:
             log.warning("could not watch for an interruption: %s", error)
@@ -207,7 +219,10 @@ class _InterruptionWatch:
         return lines
 
     def _interrupts(self, line: bytes) -> bool:
-        """Lines are written late and quoted in later ones, so the text alone could be an earlier turn's."""
+        """Whether a line of the log says that this turn was interrupted.
+
+        Agents write lines late and quote them later, so the time and type are checked as well as the text.
+        """
         if self._marker in line:
             with suppress(ValueError, LookupError, TypeError):
                 entry = json.loads(line)

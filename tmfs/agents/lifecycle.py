@@ -6,15 +6,17 @@ from typing import Annotated, Literal
 import msgspec
 
 from tmfs.errors import TmfsError
-from tmfs.ledger.turns import RUNNING, Position, Session, Turn
-from tmfs.system import processes
+from tmfs.ledger.checkpoints import CheckpointKind
+from tmfs.ledger.text import redacted, storable
+from tmfs.ledger.turns import RUN, Call, Outcome, Position, Session, Turn
+from tmfs.system import processes, stamps
 from tmfs.system.processes import Process
-from tmfs.system.redaction import redact
 from tmfs.upkeep import retention
 from tmfs.workspace import mounting
+from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
-_LONGEST_TEXT = 2000
 # An id, a count or a pid, as an agent may send it.
 Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
 PathText = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
@@ -34,17 +36,9 @@ class SessionInfo(msgspec.Struct, frozen=True):
     host: Literal["hold", "fork"] | None = None
 
 
-def storable(text: str) -> str:
-    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
-
-
-def redacted(text: str) -> str:
-    """For free text. It is cut afterwards, since half a secret may not look like one."""
-    return storable(redact(text[: 2 * _LONGEST_TEXT]))
-
-
 def register(workspace: Workspace, info: SessionInfo) -> Session:
-    turns = workspace.turns
+    """Find a session, or add it. One that the agent branched from another inherits that one's turns."""
+    turns = workspace.ledger.turns
     if known := turns.session(info.id):
         if known.workspace != workspace.name:
             raise TmfsError(
@@ -53,7 +47,7 @@ def register(workspace: Workspace, info: SessionInfo) -> Session:
                 "Use another session name here.",
             )
         return known
-    with workspace.project.lock, workspace.database.transaction():
+    with workspace.lock, workspace.ledger.transaction():
         if turns.session(info.id) is None:
             turns.touch_session(info.id, info.id, info.agent)
             parent = turns.session(info.parent) if info.parent else None
@@ -68,88 +62,98 @@ def register(workspace: Workspace, info: SessionInfo) -> Session:
 
 
 def begin_turn(
-    workspace: Workspace, info: SessionInfo, prompt: str, agent: Process
+    project: Project,
+    workspaces: Workspaces,
+    workspace: Workspace,
+    info: SessionInfo,
+    prompt: str,
+    agent: Process,
 ) -> tuple[Turn, list[str]]:
     """Take the opening checkpoint. Also returns what the model should be told."""
-    turns = workspace.turns
-    with workspace.project.lock:
+    turns = workspace.ledger.turns
+    with workspace.lock:
         mounting.ensure(workspace)
         close_abandoned(workspace)
         session = register(workspace, info)
         for turn in turns.running_turns():
             if turn.session == info.id and (turn.pid, turn.started) == agent:
-                end_turn(workspace, turn.id, "aborted")  # its closing event went missing
+                end_turn(workspace, turn.id, Outcome.ABORTED)  # its closing event went missing
             elif turn.timeline == session.timeline:
                 raise TmfsError(
                     "SESSION_BUSY",
                     f"The session {turn.session} is in the middle of turn {turn.number}.",
                     "Wait for it to end, or use another session.",
                 )
-        retention.make_room(workspace.project)
+        retention.make_room(project, workspaces)
         with workspace.synced():
             snapshot = workspace.capturer.capture()
-            retention.check_complete(workspace.project, snapshot)
+            retention.check_complete(project, snapshot)
             position = turns.position(session.timeline)
             previous = turns.turn(position.turn)
             number = (info.turns if info.turns is not None else previous.number if previous else 0) + 1
-            opening = workspace.checkpoints.next_id()
-            id = workspace.database.insert(
-                "turns",
-                workspace=workspace.name,
-                timeline=session.timeline,
-                session=info.id,
-                parent=position.turn,
-                number=number,
-                prompt=redacted(prompt),
-                anchor=info.anchor,
-                pid=agent.pid,
-                started=agent.started,
-                opening=opening,
+            opening = workspace.ledger.checkpoints.next_id()
+            begun = turns.add(
+                Turn(
+                    id=0,
+                    workspace=workspace.name,
+                    timeline=session.timeline,
+                    session=info.id,
+                    parent=position.turn,
+                    number=number,
+                    prompt=redacted(prompt),
+                    anchor=info.anchor,
+                    pid=agent.pid,
+                    started=agent.started,
+                    opening=opening,
+                )
             )
-            workspace.record_checkpoint(snapshot, "turn-start", turn=id)
+            workspace.record_checkpoint(snapshot, CheckpointKind.TURN_START, turn=begun.id)
             turns.move(session.timeline, opening, Position(position.turn, info.id, info.anchor))
             # A checkpoint inside the turn has some of its files, and none of its conversation.
-            turns.move(session.timeline, opening + 1, Position(id, info.id, info.anchor))
+            turns.move(session.timeline, opening + 1, Position(begun.id, info.id, info.anchor))
             turns.touch_session(info.id, session.timeline, info.agent)
-            notices = turns.take_notices(session.timeline, general=info.agent != "run")
+            notices = turns.take_notices(session.timeline, general=info.agent != RUN)
             if position.session != info.id:
                 notices.append(
                     "The user moved the files to another point of this conversation with tmfs. Changes "
                     "described above may no longer be on disk: read files again before relying on them."
                 )
-            begun = turns.turn(id)
-    assert begun is not None
     return begun, notices
 
 
 def end_turn(
     workspace: Workspace,
     id: int,
-    outcome: str,
+    outcome: Outcome,
     anchor: int | None = None,
     error: str | None = None,
     question: str | None = None,
     answer: str | None = None,
 ) -> None:
-    """`question` and `answer` are the agent's ids of the turn's first and last message."""
+    """Take the closing checkpoint. `question` and `answer` are the agent's ids of the turn's first and last message."""
     with workspace.synced():
-        turn = workspace.turns.turn(id)
-        if turn is None or turn.outcome != RUNNING:
+        turn = workspace.ledger.turns.turn(id)
+        if turn is None or turn.outcome is not Outcome.RUNNING:
             return
-        closing = workspace.record_checkpoint(workspace.capturer.capture(), "turn-end", turn=id)
-        changed = workspace.count_changes(workspace.checkpoints.find(turn.opening), closing.tree)
-        sql = "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?"
-        messages = [message and storable(message) for message in (question, answer)]
-        workspace.database.run(sql, outcome, error and redacted(error), closing.id, changed, *messages, id)
-        # A subagent's calls may outlive the turn. The session's own cannot.
-        sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
-        workspace.database.run(sql, id, turn.session)
+        closing = workspace.record_checkpoint(workspace.capturer.capture(), CheckpointKind.TURN_END, turn=id)
+        changed = workspace.count_changes(workspace.ledger.checkpoints.find(turn.opening), closing.tree)
+        turn = turn._replace(
+            outcome=outcome,
+            error=error and redacted(error),
+            closing=closing.id,
+            changed=changed,
+            question=question and storable(question),
+            answer=answer and storable(answer),
+        )
+        workspace.ledger.turns.finish(turn)
         position = Position(id, turn.session, turn.anchor if anchor is None else anchor)
-        workspace.turns.move(turn.timeline, closing.id, position)
-        workspace.turns.touch_session(turn.session, turn.timeline, "")
+        workspace.ledger.turns.move(turn.timeline, closing.id, position)
+        workspace.ledger.turns.touch_session(turn.session, turn.timeline, "")
 
 
 class CallInfo(msgspec.Struct, frozen=True):
+    """What an agent says of a tool call as it begins."""
+
     name: str
     tool: str
     summary: str = ""
@@ -160,20 +164,28 @@ class CallInfo(msgspec.Struct, frozen=True):
 
 
 def begin_call(
-    workspace: Workspace, turn_id: int, info: CallInfo, agent: Process, checkpoint: bool = True
+    workspace: Workspace,
+    turn_id: int,
+    info: CallInfo,
+    agent: Process,
+    checkpoint: bool = True,
+    in_process: bool = False,
 ) -> str:
-    """Take a checkpoint, and return the stamp that the call's processes must carry."""
-    stamp = os.urandom(12).hex()
+    """Take a checkpoint, and return the stamp that the call's processes must carry.
+
+    With `in_process`, what the agent's own process writes meanwhile is the call's too.
+    """
+    stamp = (stamps.IN_PROCESS_PREFIX if in_process else "") + os.urandom(12).hex()
     # A target outside the workspace still says that the call writes nothing else.
     targets = [workspace.relative(path, "/", follow=True) or b"/" for path in info.targets]
-    with workspace.project.lock:
+    with workspace.lock:
         mounting.ensure(workspace)
         with workspace.synced():
-            if (turn := workspace.turns.turn(turn_id)) is None:
+            if (turn := workspace.ledger.turns.turn(turn_id)) is None:
                 raise TmfsError("BAD_REQUEST", f"There is no turn {turn_id}.", "Begin a turn before a call.")
             snapshot = workspace.capturer.capture() if checkpoint else None
-            id = workspace.database.insert(
-                "calls",
+            call = Call(
+                id=0,
                 turn=turn_id,
                 stamp=stamp,
                 name=storable(info.name),
@@ -181,47 +193,47 @@ def begin_call(
                 worker=storable(info.worker or turn.session),
                 tool=storable(info.tool),
                 summary=redacted(info.summary),
-                targets=msgspec.msgpack.encode(targets),
+                encoded_targets=msgspec.msgpack.encode(targets),
+                background=False,
                 pid=agent.pid,
                 started=agent.started,
                 began=processes.ticks_since_boot(),
             )
+            id = workspace.ledger.turns.add_call(call).id
             if snapshot and _wants_checkpoint(workspace, turn, info.tool):
-                workspace.record_checkpoint(snapshot, "call", turn=turn_id, call=id)
+                workspace.record_checkpoint(snapshot, CheckpointKind.CALL, turn=turn_id, call=id)
             workspace.engine.flush()
     return stamp
 
 
 def _wants_checkpoint(workspace: Workspace, turn: Turn, tool: str) -> bool:
-    settings = workspace.project.settings
+    settings = workspace.settings
     if not settings.auto_pre_command_snapshot or tool not in (settings.pre_command_tools or [tool]):
         return False
-    sql = "SELECT count(*) FROM checkpoints WHERE id > ? AND turn = ? AND kind = 'call'"
     most = settings.pre_command_max_per_turn
-    return not most or workspace.database.value(sql, turn.opening, turn.id) < most
+    return not most or workspace.ledger.checkpoints.count_before_calls(turn) < most
 
 
 def end_call(
-    workspace: Workspace, stamp: str, outcome: str, error: str | None = None, background: bool = False
+    workspace: Workspace, stamp: str, outcome: Outcome, error: str | None = None, background: bool = False
 ) -> None:
-    """With `background`, its processes go on as a job, and their writes stay the call's."""
+    """End a call. With `background`, its processes go on as a job, and their writes stay the call's."""
     with workspace.synced():
         if workspace.tracker.method != "mount":
             workspace.capturer.capture()  # the only way to learn what the call changed
             workspace.engine.flush()
-        sql = "UPDATE calls SET outcome = ?, error = ?, background = ? WHERE stamp = ?"
-        workspace.database.run(sql, outcome, error and redacted(error), background, stamp)
+        workspace.ledger.turns.finish_call(stamp, outcome, error and redacted(error), background)
 
 
 def close_abandoned(workspace: Workspace) -> bool:
     """End the turns and calls of agents that have died. True if any others are still running."""
-    turns, calls = workspace.turns.running_turns(), workspace.turns.running_calls()
+    turns, calls = workspace.ledger.turns.running_turns(), workspace.ledger.turns.running_calls()
     agents = {Process(t.pid, t.started) for t in turns} | {Process(c.pid, c.started) for c in calls}
     alive = set(filter(processes.is_running, agents))
     for turn in turns:
         if (turn.pid, turn.started) not in alive:
-            end_turn(workspace, turn.id, "aborted", error="The agent's process ended.")
+            end_turn(workspace, turn.id, Outcome.ABORTED, error="The agent's process ended.")
     for call in calls:
         if (call.pid, call.started) not in alive:
-            end_call(workspace, call.stamp, "aborted")
+            end_call(workspace, call.stamp, Outcome.ABORTED)
     return bool(alive)

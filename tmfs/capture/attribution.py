@@ -3,7 +3,7 @@
 import functools
 
 from tmfs.ledger.events import Writer
-from tmfs.ledger.turns import RUNNING, Call, Turns
+from tmfs.ledger.turns import Call, Outcome, Turns
 from tmfs.ledger.writes import Author, Evidence, Writes
 from tmfs.paths import split, within
 from tmfs.system import processes, stamps
@@ -46,7 +46,7 @@ class Attribution:
     def _stamp_author(self, call: Call | None, id: int) -> Author | None:
         if call is None:
             return None
-        if call.outcome == RUNNING or call.background:
+        if call.outcome is Outcome.RUNNING or call.background:
             evidence = Evidence.DESCENT if call.stamp.startswith(stamps.JOB_PREFIX) else Evidence.STAMP
             return Author(evidence, id, call.turn, call.id)
         return Author(Evidence.OUTLIVED, id, None, call.id)

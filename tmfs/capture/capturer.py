@@ -6,32 +6,33 @@ import logging
 import math
 import os
 import stat
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.live_files import signature
 from tmfs.capture.scanner import Scanner, Wanted
-from tmfs.capture.trackers import Barrier
+from tmfs.capture.trackers import Barrier, Tracker
 from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
 from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Repositories, decode_repositories
-from tmfs.ledger.events import UNOBSERVED, Write, before_of
-from tmfs.ledger.workspaces import StatCache, WorkspaceRow
+from tmfs.ledger.events import REMOVALS, UNOBSERVED, Write, before_of, op_of
+from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.workspaces import TrackingMode, WorkspaceRow
 from tmfs.ledger.writes import Author, Evidence
 from tmfs.paths import in_git_directory, join
+from tmfs.settings import PreservedPaths, Settings
 from tmfs.store import trees
-from tmfs.store.entry import Kind
+from tmfs.store.engine import Engine
+from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files
-
-if TYPE_CHECKING:
-    from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -42,16 +43,46 @@ _ROW_SLACK_SECONDS = 0.05
 
 
 class Snapshot(NamedTuple):
+    """The result of a capture. A checkpoint is a snapshot that has been given a row and a name."""
+
     tree: bytes
     repositories: Repositories
-    position: int  # in the ledger
+    position: int  # the id of the last write that it includes
     incomplete: dict[bytes, str]
 
 
+class Source(Protocol):
+    """The live files that a capturer reads."""
+
+    tracker: Tracker
+    last_barrier: Barrier
+
+    @property
+    def root(self) -> int: ...
+    @property
+    def real_path(self) -> str: ...
+    def find_repository(self) -> Repository | None: ...
+    def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None: ...
+
+
+class Shared(Protocol):
+    """What all the capturers of a project have in common. The settings may change between captures."""
+
+    settings: Settings
+    preserved: PreservedPaths
+    progress_listeners: list[Callable[[int], None]]
+    lock: threading.RLock
+
+
 class Capturer:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._cache = StatCache(workspace.database, workspace.name)
+    """Takes the snapshots of one workspace, and adds a row to the ledger for each change that has none."""
+
+    def __init__(self, ledger: Ledger, engine: Engine, source: Source, shared: Shared) -> None:
+        self._ledger = ledger
+        self._engine = engine
+        self._source = source
+        self._shared = shared
+        self._cache = ledger.stat_cache
         # What barriers have reported since the last capture, beyond the ledger's rows.
         self._suspects: set[bytes] = set()
         self._scan = self._gap = True
@@ -78,9 +109,8 @@ class Capturer:
 
     def capture(self) -> Snapshot:
         """Call within `Workspace.synced`, and flush the engine before it ends."""
-        workspace = self._workspace
-        row = workspace.record.read()
-        written = workspace.writes.changed_since(row.captured)
+        row = self._ledger.record.read()
+        written = self._ledger.writes.changed_since(row.captured)
         aliases = {
             alias: path
             for path, inode in written.items()
@@ -92,41 +122,41 @@ class Capturer:
         in_git = self._scan or any(map(in_git_directory, changed))
         if in_git:
             self._rules.clear()
-        if workspace.tracker.method == "watch":
+        if self._source.tracker.method == "watch":
             changed |= self._other_names(changed)
 
         try:
             if self._reread:
-                workspace.engine.distrust()
+                self._engine.distrust()
             scanner, tree = self._scan_within_limits(None if self._reread else row.tree, changed)
         except TmfsError as error:
             if error.code != "STORE_DAMAGED":
                 raise
             log.warning("reading every file again, since the last capture is damaged: %s", error)
             row = row._replace(tree=None)
-            workspace.engine.distrust()
+            self._engine.distrust()
             scanner, tree = self._scan_within_limits(None, changed)
         with suppress(TmfsError) if self._reread else nullcontext():
             if row.tree is not None:
-                workspace.writes.add(list(self._unrecorded(row, tree, written, aliases)))
+                self._ledger.writes.add(list(self._unrecorded(row, tree, written, aliases)))
         repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
         still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
-        snapshot = Snapshot(tree, repositories, workspace.writes.position(), still | scanner.problems)
+        snapshot = Snapshot(tree, repositories, self._ledger.writes.position(), still | scanner.problems)
         encoded = msgspec.msgpack.encode(repositories)
         if (tree, encoded, snapshot.position) != (row.tree, row.repositories, row.captured):
-            workspace.record.update(tree=tree, repositories=encoded, captured=snapshot.position)
-        barrier = workspace.last_barrier
-        workspace.database.after_commit(lambda: self._committed(barrier, snapshot))
+            self._ledger.record.update(tree=tree, repositories=encoded, captured=snapshot.position)
+        barrier = self._source.last_barrier
+        self._ledger.after_commit(lambda: self._committed(barrier, snapshot))
         return snapshot
 
     def _committed(self, barrier: Barrier, snapshot: Snapshot) -> None:
         self._suspects = set()
         self._scan = self._gap = self._reread = False
         self._incomplete = snapshot.incomplete
-        self._workspace.tracker.captured(barrier, snapshot.tree)
+        self._source.tracker.captured(barrier, snapshot.tree)
 
     def _lacks(self, tree: bytes, path: bytes) -> bool:
-        entry = trees.lookup(self._workspace.engine, tree, path)
+        entry = trees.lookup(self._engine, tree, path)
         return entry is not None and entry.kind in (Kind.UNREADABLE, Kind.OMITTED)
 
     def _other_names(self, changed: set[bytes]) -> set[bytes]:
@@ -137,12 +167,12 @@ class Capturer:
 
     def _lstat(self, path: bytes) -> os.stat_result | None:
         try:
-            return files.lstat_or_none(path, self._workspace.root)
+            return files.lstat_or_none(path, self._source.root)
         except OSError:
             return None
 
     def _scan_within_limits(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
-        limit, nested = self._workspace.project.settings.max_snapshot_bytes, set()
+        limit, nested = self._shared.settings.max_snapshot_bytes, set()
         for _ in range(2):
             scanner, new = self._scan_tree(tree, changed)
             self._cache.forget(scanner.gone)
@@ -156,20 +186,19 @@ class Capturer:
         return scanner, new
 
     def _too_large(self) -> float:
-        settings = self._workspace.project.settings
+        settings = self._shared.settings
         limits = [
             limit + 1 for limit in (settings.max_snapshot_file_bytes, settings.max_snapshot_bytes) if limit
         ]
         return min([*limits, self._cutoff or math.inf])
 
     def _scan_tree(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
-        workspace = self._workspace
         scanner = Scanner(
-            workspace.engine,
+            self._engine,
             self._cache,
-            workspace.project.preserved,
+            self._shared.preserved,
             self._with_rules,
-            workspace.unchanged,
+            self._source.unchanged,
             self._report,
             self._too_large(),
         )
@@ -177,20 +206,20 @@ class Capturer:
         if tree is not None and not changed and not self._scan:
             return scanner, tree
         outer = self._with_rules(b"") if self.repository(b"") else (None, Rules())
-        return scanner, scanner.scan(workspace.root, outer, tree, Wanted.of(changed), self._scan)
+        return scanner, scanner.scan(self._source.root, outer, tree, Wanted.of(changed), self._scan)
 
     def _report(self, count: int) -> None:
         if not count % 64 and time.monotonic() - self._reported > _PROGRESS_SECONDS:
             self._reported = time.monotonic()
-            for listener in list(self._workspace.project.progress_listeners):
+            for listener in list(self._shared.progress_listeners):
                 listener(count)
 
     def repository(self, path: bytes) -> Repository | None:
         """The repository whose top is `path`; for the root, the one that the workspace is in."""
         if path:
-            return Repository(f"{self._workspace.real_path}/{os.fsdecode(path)}")
+            return Repository(f"{self._source.real_path}/{os.fsdecode(path)}")
         if b"" not in self._rules:
-            found = self._workspace.find_repository()
+            found = self._source.find_repository()
             self._outer = (found.top, found.prefix.rstrip(b"/")) if found else None
             self._rules[b""] = (found and found.rules()) or Rules()
         return self._outer and Repository(*self._outer)
@@ -203,7 +232,7 @@ class Capturer:
         return repository, self._rules[path]
 
     def _repositories(self, old: Repositories, nested: set[bytes], tree: bytes, in_git: bool) -> Repositories:
-        engine = self._workspace.engine
+        engine = self._engine
         states = {}
         for path in sorted({b"", *old, *nested}):
             if path and not trees.lookup(engine, tree, join(path, b".git")):
@@ -224,18 +253,18 @@ class Capturer:
         aliases: dict[bytes, bytes],
     ) -> Iterator[tuple[Write, Author]]:
         """A row for each difference that no row explains."""
-        workspace, now = self._workspace, time.time()
+        now = time.time()
         nobody = Author(Evidence.UNOBSERVED)
-        unwatched = row.mode == "no-mount"
-        author = Attribution(workspace.turns, workspace.writes).without_mount() if unwatched else nobody
+        unwatched = row.mode is TrackingMode.NO_MOUNT
+        author = Attribution(self._ledger.turns, self._ledger.writes).without_mount() if unwatched else nobody
         changes = list(self._changes(row, tree, unwatched))
         # Writers go on during a capture, so it may have read a change whose row is still on its way.
         rowless = [] if self._gap else [change.path for change in changes if change.path not in written]
-        pending = workspace.tracker.written_since_barrier(rowless) if rowless else ()
+        pending = self._source.tracker.written_since_barrier(rowless) if rowless else ()
         for change in changes:
-            path, op = change.path, change.op
+            path, op = change.path, op_of(change)
             if path in aliases:
-                through = workspace.writes.on_path(aliases[path], row.captured)[-1]
+                through = self._ledger.writes.on_path(aliases[path], row.captured)[-1]
                 yield Write(now, op, path, before_of(change.before), None), through.author
             elif path not in written:
                 if path not in pending:
@@ -244,7 +273,7 @@ class Capturer:
                 yield Write(now, op, path, UNOBSERVED, None), nobody
 
     def _changes(self, row: WorkspaceRow, tree: bytes, unwatched: bool) -> Iterator[Change]:
-        engine = self._workspace.engine
+        engine = self._engine
         assert row.tree is not None
         for change in trees.diff(engine, row.tree, tree):
             if in_git_directory(change.path):
@@ -262,12 +291,12 @@ class Capturer:
                     )
 
     def _changed_after(self, path: bytes, position: int) -> bool:
-        last = self._workspace.writes.on_path(path, position)[-1]
+        last = self._ledger.writes.on_path(path, position)[-1]
         if last.restore is not None:
             return False
         if status := self._lstat(path):
             return not stat.S_ISDIR(status.st_mode) and status.st_ctime > last.time + _ROW_SLACK_SECONDS
-        return last.op not in ("unlink", "rmdir", "move", "delete")
+        return last.op not in REMOVALS
 
     def sweep(self, cancelled: Callable[[], bool]) -> None:
         """Find files that changed with no event, as through an outside mapping. Needs no lock."""
@@ -279,6 +308,6 @@ class Capturer:
                     differing.append(path)
             after = page[-1][0]
         if differing:
-            with self._workspace.project.lock:
+            with self._shared.lock:
                 self._suspects.update(differing)
-                self._workspace.tracker.distrust(differing)
+                self._source.tracker.distrust(differing)

@@ -17,7 +17,6 @@ from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind, Listing
 from tmfs.system import files
 
-TOO_LARGE = "over the size limit"
 _IGNORED = Entry(Kind.IGNORED)
 _LARGEST_IGNORE_FILE = 1 << 20
 
@@ -147,7 +146,7 @@ class Scanner:
         self._seen += 1
         self._progress(self._seen)
         if status.st_size >= self._too_large and stat.S_ISREG(status.st_mode):
-            self.problems[path] = f"{TOO_LARGE} ({status.st_size:,} bytes)"
+            self.problems[path] = f"over the size limit ({status.st_size:,} bytes)"
             self.signatures.append((path, status.st_ino % (1 << 63), status.st_size, signature(status)))
             return Entry(Kind.OMITTED)
         if (

@@ -4,10 +4,13 @@ import os
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from tmfs.agents.lifecycle import storable
 from tmfs.commands.callers import Caller
 from tmfs.errors import TmfsError
+from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.text import storable
 from tmfs.ledger.turns import Session
+from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
 
@@ -31,7 +34,11 @@ class Orchestrator(Protocol):
     @property
     def dashboard(self) -> str | None: ...
 
-    def workspace(self, name: str) -> Workspace: ...
+    @property
+    def project(self) -> Project: ...
+
+    @property
+    def workspaces(self) -> Workspaces: ...
 
     def host_of(self, timeline: str) -> Host | None: ...
     def stop_when_answered(self) -> None: ...
@@ -49,6 +56,18 @@ class Context(NamedTuple):
     def spell(self, line: str) -> str:
         """Turn a line such as "undo 2" into what this caller has to type."""
         return self.caller.spell(line)
+
+    @property
+    def project(self) -> Project:
+        return self.orchestrator.project
+
+    @property
+    def workspaces(self) -> Workspaces:
+        return self.orchestrator.workspaces
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.workspace.ledger
 
     def path(self, given: str) -> bytes:
         path = self.workspace.relative(os.path.expanduser(given), self.cwd) if "\0" not in given else None
@@ -69,10 +88,10 @@ class Context(NamedTuple):
 
     def session(self, *, changes_files: bool = False) -> Session | None:
         """The session that was named, or else the one last active."""
-        sessions = self.workspace.turns.sessions()
+        sessions = self.workspace.ledger.turns.sessions()
         if self.session_name is not None:
             return self._named(sessions, storable(self.session_name.strip()))
-        turns = self.workspace.turns
+        turns = self.workspace.ledger.turns
         sessions = [s for s in sessions if turns.has_turns(s.timeline)]
         if changes_files:
             running = {turn.timeline for turn in turns.running_turns()}

@@ -20,7 +20,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
 from tmfs.commands.table import agent_commands
 from tmfs.errors import TmfsError
-from tmfs.system import stamps
+from tmfs.ledger import turns
 from tmfs.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -101,7 +101,14 @@ class Methods:
             self._peer.can_fork = session.host == "fork"
 
     def begin_turn(self, session: SessionInfo, prompt: str = "") -> dict[str, Any]:
-        turn, notices = lifecycle.begin_turn(self._workspace, session, prompt, self._peer.process)
+        turn, notices = lifecycle.begin_turn(
+            self._orchestrator.project,
+            self._orchestrator.workspaces,
+            self._workspace,
+            session,
+            prompt,
+            self._peer.process,
+        )
         self.announce(session)
         trio.from_thread.run_sync(self._orchestrator.turn_began)
         return {"turn": turn.id, "number": turn.number, "notices": notices}
@@ -115,28 +122,29 @@ class Methods:
         question: str | None = None,
         answer: str | None = None,
     ) -> None:
-        lifecycle.end_turn(self._workspace, turn, outcome, anchor, error, question=question, answer=answer)
+        lifecycle.end_turn(
+            self._workspace, turn, turns.Outcome(outcome), anchor, error, question=question, answer=answer
+        )
         trio.from_thread.run_sync(self._orchestrator.turn_ended, self._workspace)
 
     def begin_call(
         self, turn: Number, call: CallInfo, checkpoint: bool = True, in_process: bool = False
     ) -> str:
         """With `in_process`, what the caller's own process writes meanwhile is the call's too."""
-        with self._workspace.project.lock:
-            stamp = lifecycle.begin_call(self._workspace, turn, call, self._peer.process, checkpoint)
-            if in_process:
-                stamp = hook_events.restamp(self._workspace, stamp, stamps.IN_PROCESS_PREFIX + stamp)
+        stamp = lifecycle.begin_call(self._workspace, turn, call, self._peer.process, checkpoint, in_process)
         trio.from_thread.run_sync(self._orchestrator.turn_began)
         return stamp
 
     def end_call(
         self, stamp: str, outcome: Outcome, error: str | None = None, background: bool = False
     ) -> None:
-        lifecycle.end_call(self._workspace, stamp, outcome, error, background)
+        lifecycle.end_call(self._workspace, stamp, turns.Outcome(outcome), error, background)
 
     def hook(self, event: hook_events.Event) -> list[str]:
         """An event of an agent that reports through short-lived hooks. Returns what to tell its model."""
-        notices = hook_events.take(self._workspace, event)
+        notices = hook_events.take(
+            self._orchestrator.project, self._orchestrator.workspaces, self._workspace, event
+        )
         if event.kind in ("prompt", "call"):
             trio.from_thread.run_sync(self._orchestrator.turn_began)
         elif event.kind in ("stop", "exit"):

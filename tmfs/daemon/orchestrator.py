@@ -19,8 +19,9 @@ from tmfs.restore import journal
 from tmfs.state import MAIN, State
 from tmfs.system import background, streams
 from tmfs.upkeep import encryption, retention, salvage
-from tmfs.workspace import forks, mounting
+from tmfs.workspace import mounting
 from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -30,20 +31,19 @@ _LIVENESS_SECONDS = 1
 _SWEEP_DELAY_SECONDS = 2
 
 
-def _open(state: State, root: str | None) -> Project:
+def _open(state: State, root: str | None) -> tuple[Project, Workspaces]:
     project = Project(state, in_git=lambda: root is not None and Repository.enclosing(root) is not None)
-    salvage.take_missing_checkpoints(mounting.reopen(project, root))
-    forks.reopen_all(project)
-    return project
+    workspaces = Workspaces(project, root)
+    salvage.take_missing_checkpoints(workspaces.main)
+    return project, workspaces
 
 
 class Orchestrator:
     def __init__(self, state: State, root: str | None) -> None:
         self._state = state
-        self.project = _open(state, root)
-        while encryption.migrate(self.project):
-            self.project = _open(state, root)
-        self._workspaces = self.project.workspaces
+        self.project, self.workspaces = _open(state, root)
+        while encryption.migrate(self.project, self.workspaces):
+            self.project, self.workspaces = _open(state, root)
         self._peers: list[Peer] = []
         self._stopping = False
         self._answering = 0
@@ -53,7 +53,7 @@ class Orchestrator:
         self._to_sweep: set[Workspace] = set()
         self._activity = trio.Event()
         self._web = Web(self)
-        for workspace in self._workspaces.values():
+        for workspace in self.workspaces:
             try:
                 journal.recover_interrupted(workspace)
             except (TmfsError, OSError) as error:
@@ -62,7 +62,7 @@ class Orchestrator:
                 )  # the next restore says so
 
     def workspace(self, name: str) -> Workspace:
-        return forks.find(self.project, name)
+        return self.workspaces.find(name)
 
     def host_of(self, timeline: str) -> Host | None:
         peer = next((peer for peer in reversed(self._peers) if timeline in peer.timelines), None)
@@ -109,7 +109,7 @@ class Orchestrator:
 
     async def serve(self) -> None:
         listener = await streams.listen(self._state.socket)
-        log.info("serving %s", self._workspaces[MAIN].real_path)
+        log.info("serving %s", self.workspaces.main.real_path)
         background.report_start()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.serve_listeners, self._serve_peer, [listener])
@@ -143,7 +143,7 @@ class Orchestrator:
                 self._done.set()
 
     def _is_needed(self) -> bool:
-        return bool(self._peers) or any(map(mounting.is_on, list(self._workspaces.values())))
+        return bool(self._peers) or any(map(mounting.is_on, self.workspaces))
 
     async def _stop_if_unneeded(self) -> None:
         await trio.sleep(_FIRST_CLIENT_SECONDS)
@@ -172,7 +172,7 @@ class Orchestrator:
 
         def reap() -> bool:
             with suppress(TmfsError), reporting(self._state, "closing abandoned turns"):
-                return sum(map(lifecycle.close_abandoned, list(self._workspaces.values()))) > 0
+                return sum(map(lifecycle.close_abandoned, self.workspaces)) > 0
             return False
 
         while True:
@@ -200,11 +200,9 @@ class Orchestrator:
         def tidy() -> bool:
             with suppress(TmfsError), reporting(self._state, "retention"):
                 self.project.check_settings()
-                idle = not any(
-                    workspace.turns.running_turns() for workspace in list(self._workspaces.values())
-                )
+                idle = not any(workspace.ledger.turns.running_turns() for workspace in self.workspaces)
                 if idle and retention.is_due(self.project):
-                    retention.tidy(self.project)
+                    retention.tidy(self.project, self.workspaces)
                     return True
             return False
 

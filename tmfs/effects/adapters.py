@@ -18,16 +18,18 @@ _GROUP = "tmfs.effect_adapters"
 
 
 class Answer(msgspec.Struct):
+    """What an adapter prints when it has run."""
+
     status: Literal["compensated", "unknown"]
     note: str | None = None
 
 
 class AdapterFailed(Exception):
-    """The argument says how."""
+    """An adapter did not run to a valid answer. The message says what went wrong."""
 
 
 def adapters(settings: Settings) -> dict[str, tuple[str, ...]]:
-    """The command of each, by its name."""
+    """The command line of each installed or configured adapter, by its name."""
     installed = {
         name: (sys.executable, "-P", "-m", __name__, name) for name in entry_points(group=_GROUP).names
     }
@@ -35,6 +37,7 @@ def adapters(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 
 def ask(settings: Settings, command: tuple[str, ...], request: dict[str, Any], cwd: str) -> Answer:
+    """Run an adapter with the request on its standard input, and without tmfs's keys in its environment."""
     withheld = (RUN_VARIABLE, *settings.key_variables())
     environment = {name: value for name, value in os.environ.items() if name not in withheld}
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -1,14 +1,14 @@
-"""Which effects outside the files going back would leave behind: declared ones, and suspected ones."""
+"""Finding the effects outside the files, declared or suspected, that a restore would leave behind."""
 
 import itertools
 import re
 from typing import NamedTuple
 
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
-from tmfs.ledger.effects import Effect, Effects
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
+from tmfs.ledger.effects import Effect
+from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import Call
-from tmfs.workspace.workspace import Workspace
 
 _REMOTE = {
     "git": "push",
@@ -23,7 +23,7 @@ _REMOTE = {
     "aws": "s3 (?:cp|mv|rm|sync)",
     "fly|netlify|vercel|wrangler|serverless|firebase": "deploy",
 }
-# At the start of a command, past its wrappers and variables; and past options that come before the verb.
+# These match the start of a command with its wrappers and variables, and the options before its verb.
 _START = r"""(?:^|[;&|(\n`]|\b(?:then|do|else)\s|sh -\w*c ['"])\s*(?:(?:\w+=\S*|sudo|env|time|exec|npx)\s+){0,8}(?:\S{0,100}/)?"""
 _OPTIONS = r"(?:\s+-\S+(?:\s+[^\s-]\S*)?){0,8}?"
 _COMMANDS = [
@@ -33,6 +33,8 @@ _COMMANDS = [
 
 
 class LeftBehind(NamedTuple):
+    """The effects outside the files that a restore or fork does not reverse."""
+
     declared: list[Effect] = []  # noqa: RUF012
     # Calls, each with the remote command that it seems to hold.
     suspected: list[tuple[Call, str]] = []  # noqa: RUF012
@@ -57,32 +59,35 @@ def remote_commands(line: str) -> list[str]:
 
 
 def left_behind(
-    workspace: Workspace,
+    ledger: Ledger,
     target: Checkpoint,
     turns: frozenset[int] | None = None,
     calls: frozenset[int] | None = None,
 ) -> LeftBehind:
-    """Of all since `target`, or of just some turns and whatever was declared outside any turn since."""
-    checkpoints = workspace.checkpoints
+    """The effects of all the work since `target`, or only of the given turns and calls.
+
+    Effects that were declared outside any turn since `target` count in both cases.
+    """
+    checkpoints = ledger.checkpoints
     latest = checkpoints.latest()
     parted = latest and checkpoints.common_ancestor(latest, target)
     since = list(
         itertools.takewhile(lambda c: c.id > (parted.id if parted else 0), checkpoints.lineage(latest))
     )
-    if parted and parted.kind != "turn-end":  # what was declared on it was done after it
+    if parted and parted.kind is not CheckpointKind.TURN_END:  # what was declared on it was done after it
         since.append(parted)
     if turns is None:
         turns = frozenset(c.turn for c in since if c.turn is not None)
     outside_turns = {c.id for c in since if c.turn is None}
     declared = [
         effect
-        for effect in Effects(workspace.database).outstanding()
+        for effect in ledger.effects.outstanding()
         if effect.checkpoint in outside_turns or checkpoints.get(effect.checkpoint).turn in turns
     ]
     suspected = [
         (call, command)
         for turn in sorted(turns)
-        for call in workspace.turns.calls_of(turn)
+        for call in ledger.turns.calls_of(turn)
         if (calls is None or call.id in calls) and not call.targets
         for command in remote_commands(call.summary)
     ]

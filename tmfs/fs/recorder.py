@@ -15,7 +15,7 @@ from tmfs.errors import TmfsError
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Slow
 from tmfs.fs.nodes import Authorship, Node, failure
-from tmfs.ledger.events import PRESERVED, UNOBSERVED, Before, Was, Write, Writer, before_of
+from tmfs.ledger.events import PRESERVED, UNOBSERVED, Before, Op, Was, Write, Writer, before_of
 from tmfs.ledger.spool import SpoolWriter
 from tmfs.paths import in_git_directory, is_staging, split, within
 from tmfs.settings import PreservedPaths, Settings, native_paths
@@ -187,7 +187,7 @@ class Recorder:
             return
         held = self._held(path)
         before = before_of(held) if self._tree is not None and path not in self._dirty else UNOBSERVED
-        self.record(None, [Write(time.time(), op, path, before, None, None, shared_inode(status))])
+        self.record(None, [Write(time.time(), Op(op), path, before, None, None, shared_inode(status))])
         self._last_outside.add(path)
 
     def suspect(self, path: bytes) -> None:

@@ -12,7 +12,7 @@ from tmfs.fs.nodes import Handle, Node, failure
 from tmfs.fs.recorder import Harm, authorship_of, shared_inode
 from tmfs.fs.watched_view import WatchedView
 from tmfs.fs.writers import Writers
-from tmfs.ledger.events import ABSENT, Before, Was, Write, Writer
+from tmfs.ledger.events import ABSENT, Before, Op, Was, Write, Writer
 from tmfs.system.syscalls import RENAME_EXCHANGE, RENAME_NOREPLACE
 
 # The kernel has applied the rest, or they would change what the page cache's writes mean.
@@ -46,33 +46,33 @@ class WorkspaceView(WatchedView):
         except FileExistsError:
             # It was made outside the mount a moment ago. Have the kernel look again and open it.
             raise failure(errno.EEXIST if flags & os.O_EXCL else errno.ESTALE) from None
-        node = self._added("create", parent, name, path, writer, os.fstat(descriptor))
+        node = self._added(Op.CREATE, parent, name, path, writer, os.fstat(descriptor))
         handle = self._open_for_writing(node, descriptor, flags, writer)
         authorship = authorship_of(node)
         authorship.last, authorship.unkept = handle, 0
         return handle
 
     def mkdir(self, parent: Node, name: bytes, mode: int, thread: int) -> Node:
-        return self._make("mkdir", parent, name, thread, lambda path: self.directory.mkdir(path, mode))
+        return self._make(Op.MKDIR, parent, name, thread, lambda path: self.directory.mkdir(path, mode))
 
     def mknod(self, parent: Node, name: bytes, mode: int, device: int, thread: int) -> Node:
         return self._make(
-            "mknod", parent, name, thread, lambda path: self.directory.mknod(path, mode, device)
+            Op.MKNOD, parent, name, thread, lambda path: self.directory.mknod(path, mode, device)
         )
 
     def symlink(self, parent: Node, name: bytes, target: bytes, thread: int) -> Node:
-        return self._make("symlink", parent, name, thread, lambda path: self.directory.symlink(path, target))
+        return self._make(Op.SYMLINK, parent, name, thread, lambda path: self.directory.symlink(path, target))
 
     def link(self, node: Node, parent: Node, name: bytes, thread: int) -> Node:
         def link(path: bytes) -> None:
             self._make_writable(node)
             self.directory.link(path, node.path())
 
-        return self._make("link", parent, name, thread, link, node)
+        return self._make(Op.LINK, parent, name, thread, link, node)
 
     def _make(
         self,
-        op: str,
+        op: Op,
         parent: Node,
         name: bytes,
         thread: int,
@@ -93,7 +93,7 @@ class WorkspaceView(WatchedView):
 
     def _added(
         self,
-        op: str,
+        op: Op,
         parent: Node,
         name: bytes,
         path: bytes,
@@ -121,7 +121,7 @@ class WorkspaceView(WatchedView):
             return self.table.open(node)
         writer = self._begin(thread)
         if flags & os.O_TRUNC:
-            self._truncate(node, 0, None, writer, "write")
+            self._truncate(node, 0, None, writer, Op.WRITE)
         self._make_writable(node)
         handle = self._open_for_writing(node, self._open_node(node, flags & _PASSED_FLAGS), flags, writer)
         if flags & os.O_TRUNC:
@@ -157,7 +157,7 @@ class WorkspaceView(WatchedView):
         else:
             size = os.fstat(descriptor).st_size
             harm = Harm.NONE if to_end or offset >= size else Harm.OVERWRITE
-            before = self._alter("write", node, writer, harm, write)
+            before = self._alter(Op.WRITE, node, writer, harm, write)
             authorship = authorship_of(node)
             authorship.last, authorship.unkept = handle, size if before.was is Was.PREFIX else 0
         if to_end and handle.offsets_stale:
@@ -197,7 +197,7 @@ class WorkspaceView(WatchedView):
     def set_attributes(self, node: Node, new: NewAttributes, handle: Handle | None, thread: int) -> None:
         writer = self._begin(thread)
         if new.size is not None:
-            self._truncate(node, new.size, handle, writer, "truncate")
+            self._truncate(node, new.size, handle, writer, Op.TRUNCATE)
             if new.mode is None:
                 return  # the times that come with it are "now", which truncating has set
         if new.mode is not None and (new.mode & 0o500 != 0o500 if node.directory else not new.mode & 0o400):
@@ -224,9 +224,9 @@ class WorkspaceView(WatchedView):
             node.changed()
             self.catch_up(node.paths())
         else:
-            self._alter("touch" if new.mode is None else "chmod", node, writer, Harm.NONE, change)
+            self._alter(Op.TOUCH if new.mode is None else Op.CHMOD, node, writer, Harm.NONE, change)
 
-    def _truncate(self, node: Node, size: int, handle: Handle | None, writer: Writer, op: str) -> None:
+    def _truncate(self, node: Node, size: int, handle: Handle | None, writer: Writer, op: Op) -> None:
         def truncate() -> None:
             if handle is not None:
                 os.ftruncate(self.descriptor(handle), size)
@@ -243,7 +243,7 @@ class WorkspaceView(WatchedView):
             self._make_writable(node)
         self._alter(op, node, writer, harm, truncate)
 
-    def _alter(self, op: str, node: Node, writer: Writer, harm: Harm, change: Callable[[], None]) -> Before:
+    def _alter(self, op: Op, node: Node, writer: Writer, harm: Harm, change: Callable[[], None]) -> Before:
         """Change a file in place, which changes it under all of its names."""
         paths = node.paths()
         status = self.stat(node)
@@ -285,7 +285,7 @@ class WorkspaceView(WatchedView):
         self.catch_up((path,))
         self._unlink_node(parent, name)
         parent.changed()
-        op = "rmdir" if directory else "unlink"
+        op = Op.RMDIR if directory else Op.UNLINK
         self.recorder.record(writer, [Write(time.time(), op, path, before, writer.number)])
 
     def _existing(self, parent: Node, name: bytes, path: bytes) -> tuple[Node, os.stat_result]:
@@ -356,8 +356,8 @@ class WorkspaceView(WatchedView):
             moving = Before(Was.MOVED, data=target)
         now = time.time()
         writes = [
-            Write(now, "rename", target, displaced, writer.number, source),
-            Write(now, "rename" if exchange else "move", source, moving, writer.number, target),
+            Write(now, Op.RENAME, target, displaced, writer.number, source),
+            Write(now, Op.RENAME if exchange else Op.MOVE, source, moving, writer.number, target),
         ]
         if node.directory or (exchange and other and other.directory):
             writes += self._moved_contents(source, target, writer, exchange)
@@ -383,9 +383,11 @@ class WorkspaceView(WatchedView):
             at_new = Before(Was.MOVED, data=old, size=1) if inside in back else ABSENT
             at_old = Before(Was.MOVED, data=new) if inside in forth else ABSENT
             writes.append(
-                Write(now, "rename" if inside in forth else "move", new, at_new, writer.number, old)
+                Write(now, Op.RENAME if inside in forth else Op.MOVE, new, at_new, writer.number, old)
             )
-            writes.append(Write(now, "rename" if inside in back else "move", old, at_old, writer.number, new))
+            writes.append(
+                Write(now, Op.RENAME if inside in back else Op.MOVE, old, at_old, writer.number, new)
+            )
         return writes
 
     # The orchestrator's barrier

@@ -18,6 +18,8 @@ _LINE = re.compile(rb"(\d{1,15}) (\d{1,15}) ((?:[0-9a-f]{2})+) ([\w./-]+);")
 
 
 class Listed(NamedTuple):
+    """What the catalog knows of one checkpoint."""
+
     id: int
     time: int
     tree: bytes
@@ -41,7 +43,7 @@ def rewrite(path: str, checkpoints: Iterable[Checkpoint]) -> None:
 
 
 def read(path: str) -> list[Listed]:
-    """Oldest first, less any torn lines."""
+    """The listed checkpoints, oldest first. Lines that a crash tore are skipped."""
     found = {}
     with suppress(FileNotFoundError), open(path, "rb") as file:
         for line in filter(None, map(_LINE.match, file)):

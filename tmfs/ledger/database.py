@@ -33,6 +33,8 @@ def _schema() -> str:
 
 
 class Database:
+    """The ledger's file. Only this package runs statements on it."""
+
     def __init__(self, state: State, key: bytes | None = None) -> None:
         self._state = state
         self.is_sealed = os.path.exists(state.sealed_ledger)
@@ -63,7 +65,7 @@ class Database:
                     self.run(_script(f"format-{target}.sql", target)).fetchall()
 
     def write_sealed_copy(self, key: bytes) -> None:
-        """From when it has its name, the copy is the ledger."""
+        """Write an encrypted copy, which becomes the ledger at the moment that it is renamed into place."""
         partial, layer = self._state.sealed_ledger + ".new", sealed.layer_name(key)
         with suppress(FileNotFoundError):
             os.unlink(partial)
@@ -90,7 +92,7 @@ class Database:
         files.sync([self._state.directory])
 
     def close(self) -> None:
-        """This thread's connection."""
+        """Close this thread's connection."""
         if connection := vars(self._local).pop("connection", None):
             connection.close()
 
@@ -108,7 +110,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Durable when the outermost one ends."""
+        """Transactions nest, and become durable when the outermost one ends."""
         connection = self._connection
         if connection.in_transaction:
             yield
@@ -138,6 +140,10 @@ class Database:
         self.run(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
         return self._connection.last_insert_rowid()
 
+    def insert_row(self, table: str, row: Sequence[object]) -> int:
+        self.run(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+        return self._connection.last_insert_rowid()
+
     def value(self, sql: str, *values: object) -> Any:
         rows = self.run(sql, *values).fetchall()
         return rows[0][0] if rows else None
@@ -147,6 +153,17 @@ class Database:
 
     def first(self, make: Callable[..., Row], sql: str, *values: object) -> Row | None:
         return next(iter(self.all(make, sql + " LIMIT 1", *values)), None)
+
+
+def find_damage(state: State, key: bytes | None) -> str | None:
+    """What is wrong with the ledger's file, if anything."""
+    try:
+        # This needs a connection of its own, since a warm cache would hide damage on the disk.
+        with closing(Database(state, key)) as database:
+            verdict = str(database.value("PRAGMA integrity_check(1)"))
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        return str(error)
+    return None if verdict == "ok" else " ".join(verdict.split())
 
 
 def subtree_bounds(directory: bytes) -> tuple[bytes, bytes]:

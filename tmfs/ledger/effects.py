@@ -1,14 +1,27 @@
 """The table of effects outside the files."""
 
+import enum
 from typing import Any, NamedTuple
 
 from tmfs.ledger.checkpoints import name_of
 from tmfs.ledger.database import Database
 
-OUTSTANDING = ("unresolved", "unknown")
+
+class EffectStatus(enum.StrEnum):
+    """What has been done about an effect."""
+
+    UNRESOLVED = "unresolved"
+    UNKNOWN = "unknown"  # its adapter was called, and did not say that it had reversed it
+    COMPENSATED = "compensated"
+    ACKNOWLEDGED = "acknowledged"
+
+
+OUTSTANDING = (EffectStatus.UNRESOLVED, EffectStatus.UNKNOWN)
 
 
 class Effect(NamedTuple):
+    """Something done outside the files, which no restore reverses. schema.sql describes the columns."""
+
     id: str
     checkpoint: int
     adapter: str
@@ -16,7 +29,7 @@ class Effect(NamedTuple):
     failure: str
     reversible: bool
     compensation: str | None
-    status: str
+    status: EffectStatus
     recorded: float
     key: str | None = None
     attempted: float | None = None
@@ -39,20 +52,29 @@ class Effect(NamedTuple):
         }
 
 
+def _effect(*columns: Any) -> Effect:
+    effect = Effect(*columns)
+    return effect._replace(status=EffectStatus(effect.status))
+
+
 class Effects:
+    """The declared effects of the whole project."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def all(self) -> list[Effect]:
-        return self._db.all(Effect, "SELECT * FROM effects ORDER BY recorded")
+        return self._db.all(_effect, "SELECT * FROM effects ORDER BY recorded")
 
     def outstanding(self) -> list[Effect]:
         return self._db.all(
-            Effect, "SELECT * FROM effects WHERE status IN (?, ?) ORDER BY recorded", *OUTSTANDING
+            _effect, "SELECT * FROM effects WHERE status IN (?, ?) ORDER BY recorded", *OUTSTANDING
         )
 
     def find(self, checkpoint: int, id: str) -> Effect | None:
-        return self._db.first(Effect, "SELECT * FROM effects WHERE checkpoint = ? AND id = ?", checkpoint, id)
+        return self._db.first(
+            _effect, "SELECT * FROM effects WHERE checkpoint = ? AND id = ?", checkpoint, id
+        )
 
     def save(self, effect: Effect) -> Effect:
         self._db.run(f"REPLACE INTO effects VALUES ({', '.join('?' * len(effect))})", *effect)

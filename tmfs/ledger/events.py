@@ -5,6 +5,7 @@ import enum
 import msgspec
 
 from tmfs.store.entry import FILE_TYPES, Entry
+from tmfs.store.trees import Change
 from tmfs.system.processes import Process
 
 
@@ -26,7 +27,38 @@ class Was(enum.IntEnum):
     PATCHED = 9
 
 
+class Op(enum.StrEnum):
+    """What a write did to its path."""
+
+    CREATE = "create"
+    MKDIR = "mkdir"
+    MKNOD = "mknod"
+    SYMLINK = "symlink"
+    LINK = "link"
+    WRITE = "write"
+    TRUNCATE = "truncate"
+    CHMOD = "chmod"
+    TOUCH = "touch"
+    UNLINK = "unlink"
+    RMDIR = "rmdir"
+    DELETE = "delete"  # a removal that was noticed afterwards, and not seen through the mount
+    RENAME = "rename"  # something arrived at the path from `other`
+    MOVE = "move"  # what was at the path left for `other`
+
+
+REMOVALS = frozenset((Op.UNLINK, Op.RMDIR, Op.DELETE, Op.MOVE))
+
+
+def op_of(change: Change) -> Op:
+    """The operation to record for a change that is known only by its two versions."""
+    if change.before is None:
+        return Op.CREATE
+    return Op.DELETE if change.after is None else Op.WRITE
+
+
 class Before(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """What a path held just before a write, or where to find that."""
+
     """What a path held just before a write."""
 
     was: Was
@@ -76,8 +108,10 @@ class Writer(msgspec.Struct, array_like=True, frozen=True, tag=0):
 class Write(msgspec.Struct, array_like=True, frozen=True, gc=False, tag=1):
     """One operation on one path, as the file server reports it."""
 
+    """One operation on one path."""
+
     time: float
-    op: str
+    op: Op
     path: bytes
     before: Before
     # The `Writer.number`; None for a change that went around the mount.

@@ -21,6 +21,8 @@ _decoder: msgspec.msgpack.Decoder[Write | Writer] = msgspec.msgpack.Decoder(Writ
 
 
 class SpoolWriter:
+    """The file server's end of the spool."""
+
     def __init__(self, directory: str, first_segment: int, seal: Seal | None) -> None:
         self._seal = seal
         self._directory = directory
@@ -30,7 +32,7 @@ class SpoolWriter:
         self._encode = msgspec.msgpack.Encoder().encode
 
     def append(self, writer: Writer | None, writes: list[Write]) -> None:
-        """Unbuffered, so that a killed server has told all that it did."""
+        """Nothing is buffered, so a server that is killed has already recorded all that it did."""
         if self._descriptor is None:
             path = f"{self._directory}/{self._segment}"
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

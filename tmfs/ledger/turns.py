@@ -1,17 +1,32 @@
 """Sessions, their turns and tool calls, and where each conversation stands."""
 
+import enum
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tmfs.ledger.database import Database
 
-RUNNING = "running"
+# The agent's name in the sessions of `tmfs run`, and the tool's name in their calls.
+RUN = "run"
+
+_CALLS = "SELECT calls.* FROM calls CROSS JOIN turns ON turn = turns.id WHERE workspace = ?"
+
+
+class Outcome(enum.StrEnum):
+    """How a turn or a call ended, if it has."""
+
+    RUNNING = "running"
+    SUCCESS = "success"
+    FAILED = "failed"
+    ABORTED = "aborted"
 
 
 class Session(NamedTuple):
+    """One log of an agent. `timeline` names the conversation that it is part of."""
+
     id: str
     timeline: str
     workspace: str
@@ -19,7 +34,18 @@ class Session(NamedTuple):
     active: float
 
 
+class Conversation(NamedTuple):
+    """A summary of the sessions that make up one conversation."""
+
+    timeline: str
+    agent: str
+    active: float
+    turns: int
+
+
 class Turn(NamedTuple):
+    """One prompt and the work that answered it. schema.sql describes the columns."""
+
     id: int
     workspace: str
     timeline: str
@@ -31,16 +57,18 @@ class Turn(NamedTuple):
     pid: int
     started: int
     opening: int
-    closing: int | None
-    changed: int | None
-    outcome: str
-    error: str | None
-    question: str | None
-    answer: str | None
+    closing: int | None = None
+    changed: int | None = None
+    outcome: Outcome = Outcome.RUNNING
+    error: str | None = None
+    question: str | None = None
+    answer: str | None = None
     gap: str | None = None
 
 
 class Call(NamedTuple):
+    """One use of a tool within a turn. schema.sql describes the columns."""
+
     id: int
     turn: int
     stamp: str
@@ -54,8 +82,8 @@ class Call(NamedTuple):
     pid: int
     started: int
     began: int
-    outcome: str
-    error: str | None
+    outcome: Outcome = Outcome.RUNNING
+    error: str | None = None
 
     @property
     def targets(self) -> list[bytes]:
@@ -70,10 +98,24 @@ class Position(NamedTuple):
     anchor: int | None
 
 
+def _turn(*columns: Any) -> Turn:
+    turn = Turn(*columns)
+    return turn._replace(outcome=Outcome(turn.outcome))
+
+
+def _call(*columns: Any) -> Call:
+    call = Call(*columns)
+    return call._replace(outcome=Outcome(call.outcome))
+
+
 class Turns:
+    """What agents have done in one workspace. Lookups by id reach the whole project."""
+
     def __init__(self, database: Database, workspace: str) -> None:
         self._db = database
         self._workspace = workspace
+
+    # Sessions and conversations
 
     def session(self, id: str) -> Session | None:
         return self._db.first(Session, "SELECT * FROM sessions WHERE id = ?", id)
@@ -83,47 +125,21 @@ class Turns:
         sql = "SELECT * FROM sessions WHERE workspace = ? ORDER BY active DESC"
         return self._db.all(Session, sql, self._workspace)
 
+    def conversations(self) -> list[Conversation]:
+        """This workspace's conversations that have turns, the last active first."""
+        sql = """SELECT timeline, max(agent), max(active),
+            (SELECT count(*) FROM turns WHERE turns.timeline = sessions.timeline) AS turn_count
+            FROM sessions WHERE workspace = ? GROUP BY timeline HAVING turn_count ORDER BY 3 DESC"""
+        return self._db.all(Conversation, sql, self._workspace)
+
+    def count_conversations(self) -> int:
+        """How many conversations the whole project has."""
+        return int(self._db.value("SELECT count(DISTINCT timeline) FROM sessions"))
+
     def touch_session(self, id: str, timeline: str, agent: str) -> None:
+        """Add a session, or mark a known one as active now."""
         sql = "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET active = excluded.active"
         self._db.run(sql, id, timeline, self._workspace, agent, time.time())
-
-    def turn(self, id: int | None) -> Turn | None:
-        return self._db.first(Turn, "SELECT * FROM turns WHERE id = ?", id)
-
-    def lineage(self, last: int | None) -> Iterator[Turn]:
-        """A turn and those before it in its conversation, newest first."""
-        while turn := self.turn(last):
-            yield turn
-            last = turn.parent
-
-    def of_timeline(self, timeline: str) -> list[Turn]:
-        return self._db.all(Turn, "SELECT * FROM turns WHERE timeline = ? ORDER BY id", timeline)
-
-    def has_turns(self, timeline: str) -> bool:
-        return self._db.value("SELECT 1 FROM turns WHERE timeline = ? LIMIT 1", timeline) is not None
-
-    def running_turns(self) -> list[Turn]:
-        sql = "SELECT * FROM turns WHERE workspace = ? AND outcome = 'running'"
-        return self._db.all(Turn, sql, self._workspace)
-
-    def call(self, id: int | None) -> Call | None:
-        return self._db.first(Call, "SELECT * FROM calls WHERE id = ?", id)
-
-    def _calls(self, condition: str, *values: object) -> list[Call]:
-        sql = "SELECT calls.* FROM calls CROSS JOIN turns ON turn = turns.id WHERE workspace = ?"
-        return sorted(self._db.all(Call, f"{sql} AND {condition}", self._workspace, *values))
-
-    def call_with_stamp(self, stamp: str) -> Call | None:
-        return next(iter(self._calls("stamp = ?", stamp)), None)
-
-    def calls_named(self, name: str) -> list[Call]:
-        return self._calls("name = ?", name)
-
-    def calls_of(self, turn: int) -> list[Call]:
-        return self._db.all(Call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
-
-    def running_calls(self) -> list[Call]:
-        return self._calls("calls.outcome = 'running'")
 
     def position(self, timeline: str, checkpoint: int | None = None) -> Position:
         """Where a conversation stands, or stood at a checkpoint."""
@@ -132,13 +148,106 @@ class Turns:
         return self._db.first(Position, sql, timeline, checkpoint) or Position(None, timeline, None)
 
     def move(self, timeline: str, checkpoint: int, position: Position) -> None:
+        """Record that a conversation stands at `position` from a checkpoint on."""
         self._db.insert("positions", timeline=timeline, checkpoint=checkpoint, **position._asdict())
+
+    # Turns
+
+    def turn(self, id: int | None) -> Turn | None:
+        return self._db.first(_turn, "SELECT * FROM turns WHERE id = ?", id)
+
+    def turn_with_message(self, message: str) -> Turn | None:
+        """The turn whose first or last message has this id."""
+        sql = "SELECT * FROM turns WHERE ?1 IN (question, answer) ORDER BY id DESC"
+        return self._db.first(_turn, sql, message)
+
+    def starting_at(self, id: int | None) -> list[Turn]:
+        """The turn with this id and all later ones, in every workspace."""
+        return self._db.all(_turn, "SELECT * FROM turns WHERE id >= ?", id)
+
+    def lineage(self, last: int | None) -> Iterator[Turn]:
+        """A turn and those before it in its conversation, newest first."""
+        while turn := self.turn(last):
+            yield turn
+            last = turn.parent
+
+    def undo_numbers(self, timeline: str | None) -> dict[int, int]:
+        """For each turn that a conversation can undo, the N of the `undo N` that goes back to before it.
+
+        The keys are turn ids, newest first. A fork cannot undo the turns that it inherited.
+        """
+        sql = """WITH RECURSIVE line (id, parent) AS (
+            SELECT id, parent FROM turns WHERE id = ?1 AND workspace = ?2 UNION ALL
+            SELECT turns.id, turns.parent FROM turns JOIN line ON turns.id = line.parent WHERE workspace = ?2
+        ) SELECT id FROM line ORDER BY id DESC"""
+        last = self.position(timeline).turn if timeline else None
+        return {id: number for number, id in enumerate(self._db.all(int, sql, last, self._workspace), 1)}
+
+    def undoable(self, timeline: str | None) -> Iterator[Turn]:
+        """The turns of `undo_numbers`, newest first."""
+        return filter(None, map(self.turn, self.undo_numbers(timeline)))
+
+    def of_timeline(self, timeline: str) -> list[Turn]:
+        return self._db.all(_turn, "SELECT * FROM turns WHERE timeline = ? ORDER BY id", timeline)
+
+    def has_turns(self, timeline: str) -> bool:
+        return self._db.value("SELECT 1 FROM turns WHERE timeline = ? LIMIT 1", timeline) is not None
+
+    def running_turns(self) -> list[Turn]:
+        sql = "SELECT * FROM turns WHERE workspace = ? AND outcome = 'running'"
+        return self._db.all(_turn, sql, self._workspace)
+
+    def add(self, turn: Turn) -> Turn:
+        """Store a turn under a new id, and return it with that id."""
+        return turn._replace(id=self._db.insert_row("turns", (None, *turn[1:])))
+
+    def finish(self, turn: Turn) -> None:
+        """Store how a turn ended, and abort its session's calls. A subagent's calls may outlive the turn."""
+        self._db.run(
+            "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?",
+            *(turn.outcome, turn.error, turn.closing, turn.changed, turn.question, turn.answer, turn.id),
+        )
+        sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
+        self._db.run(sql, turn.id, turn.session)
+
+    # Calls
+
+    def call(self, id: int | None) -> Call | None:
+        return self._db.first(_call, "SELECT * FROM calls WHERE id = ?", id)
+
+    def call_with_stamp(self, stamp: str) -> Call | None:
+        return self._db.first(_call, f"{_CALLS} AND stamp = ?", self._workspace, stamp)
+
+    def calls_named(self, name: str) -> list[Call]:
+        return sorted(self._db.all(_call, f"{_CALLS} AND name = ?", self._workspace, name))
+
+    def calls_of(self, turn: int) -> list[Call]:
+        return self._db.all(_call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
+
+    def count_calls(self, turn: int) -> int:
+        return int(self._db.value("SELECT count(*) FROM calls WHERE turn = ?", turn))
+
+    def running_calls(self) -> list[Call]:
+        return sorted(self._db.all(_call, f"{_CALLS} AND calls.outcome = 'running'", self._workspace))
+
+    def add_call(self, call: Call) -> Call:
+        """Store a call under a new id, and return it with that id."""
+        return call._replace(id=self._db.insert_row("calls", (None, *call[1:])))
+
+    def finish_call(self, stamp: str, outcome: Outcome, error: str | None, background: bool) -> None:
+        sql = "UPDATE calls SET outcome = ?, error = ?, background = ? WHERE stamp = ?"
+        self._db.run(sql, outcome, error, background, stamp)
+
+    def restamp(self, old: str, new: str) -> None:
+        self._db.run("UPDATE calls SET stamp = ? WHERE stamp = ?", new, old)
+
+    # Notices, which the model gets with its next prompt
 
     def add_notice(self, timeline: str | None, text: str) -> None:
         self._db.insert("notices", workspace=self._workspace, timeline=timeline, text=text)
 
     def take_notices(self, timeline: str, *, general: bool) -> list[str]:
-        """With `general`, also those that wait for any agent in this workspace."""
+        """Return and delete a conversation's notices; with `general`, also those for any agent here."""
         rows = "FROM notices WHERE timeline = ? OR (? AND timeline IS NULL AND workspace = ?)"
         notices = self._db.all(str, f"SELECT text {rows} ORDER BY id", timeline, general, self._workspace)
         self._db.run(f"DELETE {rows}", timeline, general, self._workspace)

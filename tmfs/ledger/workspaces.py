@@ -1,14 +1,26 @@
 """Each workspace's own row, and the stat data of its last capture."""
 
+import enum
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tmfs.ledger.database import Database, subtree_bounds
+from tmfs.paths import without_surrogates
+
+
+class TrackingMode(enum.StrEnum):
+    """How the user asked for a workspace to be tracked."""
+
+    MOUNT = "mount"
+    NO_MOUNT = "no-mount"
+    OFF = "off"
 
 
 class WorkspaceRow(NamedTuple):
+    """A row of the `workspaces` table, whose columns schema.sql describes."""
+
     name: str
-    mode: str
+    mode: TrackingMode
     root: bytes | None
     mount_at: bytes | None
     branch: str
@@ -25,17 +37,60 @@ class WorkspaceRow(NamedTuple):
     dropped: float | None
 
 
-def all_workspaces(database: Database) -> list[WorkspaceRow]:
-    return database.all(WorkspaceRow, "SELECT * FROM workspaces ORDER BY rowid")
+def _row(*columns: Any) -> WorkspaceRow:
+    row = WorkspaceRow(*columns)
+    return row._replace(mode=TrackingMode(row.mode))
+
+
+class WorkspaceRows:
+    """All of a project's workspaces, dropped forks included."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def all(self) -> list[WorkspaceRow]:
+        """Each fork comes after its parent."""
+        return self._db.all(_row, "SELECT * FROM workspaces ORDER BY rowid")
+
+    def find(self, name: str) -> WorkspaceRow | None:
+        return self._db.first(_row, "SELECT * FROM workspaces WHERE name = ?", without_surrogates(name))
+
+    def forks_above(self, name: str) -> list[str]:
+        """The names of a fork and of the forks that it descends from, nearest first."""
+        chain = []
+        while (row := self.find(name)) and row.parent:
+            chain.append(name)
+            name = row.parent
+        return chain
+
+    def unneeded(self) -> list[str]:
+        """The dropped forks that have no checkpoints and no forks of their own left."""
+        sql = """SELECT name FROM workspaces WHERE dropped IS NOT NULL
+            AND name NOT IN (SELECT workspace FROM checkpoints)
+            AND name NOT IN (SELECT parent FROM workspaces WHERE parent IS NOT NULL)"""
+        return self._db.all(str, sql)
+
+    def add_if_missing(self, name: str) -> None:
+        self._db.run("INSERT OR IGNORE INTO workspaces (name, branch) VALUES (?1, ?1)", name)
+
+    def add_fork(
+        self, name: str, parent: str, base: int, lower: bytes, created: float, position: int
+    ) -> None:
+        """Add a fork whose files are the tree `lower`, as of the write `position`."""
+        sql = """INSERT INTO workspaces (name, branch, parent, base, cursor, lower, tree, created, captured)
+            VALUES (?1, ?1, ?2, ?3, ?3, ?4, ?4, ?5, ?6)"""
+        self._db.run(sql, name, parent, base, lower, created, position)
 
 
 class WorkspaceRecord:
+    """One workspace's own row."""
+
     def __init__(self, database: Database, workspace: str) -> None:
         self._db = database
         self._workspace = workspace
 
     def read(self) -> WorkspaceRow:
-        return self._db.all(WorkspaceRow, "SELECT * FROM workspaces WHERE name = ?", self._workspace)[0]
+        return self._db.all(_row, "SELECT * FROM workspaces WHERE name = ?", self._workspace)[0]
 
     def update(self, **columns: object) -> None:
         assignments = ", ".join(f"{column} = ?" for column in columns)
@@ -44,6 +99,8 @@ class WorkspaceRecord:
 
 
 class StatCache:
+    """The stat data of the files in a workspace's last capture, so that a scan need not read them again."""
+
     def __init__(self, database: Database, workspace: str) -> None:
         self._db = database
         self._workspace = workspace
@@ -62,7 +119,7 @@ class StatCache:
         return self._db.all(bytes, sql, self._workspace, inode)
 
     def first_size_past(self, total: int) -> int | None:
-        """Taking the smallest files first, the size of the one that takes their sum past `total`."""
+        """Add up the files from the smallest, and return the size of the one that takes the sum past `total`."""
         sql = """SELECT min(size) FROM (SELECT size, sum(size) OVER (ORDER BY size) AS running
             FROM files WHERE workspace = ?) WHERE running > ?"""
         size: int | None = self._db.value(sql, self._workspace, total)
@@ -74,6 +131,9 @@ class StatCache:
         self._db.run_many("DELETE FROM files WHERE workspace = ? AND path = ?", rows)
         sql = "DELETE FROM files WHERE workspace = ? AND path > ? AND path < ?"
         self._db.run_many(sql, [(workspace, *subtree_bounds(path)) for workspace, path in rows])
+
+    def clear(self) -> None:
+        self._db.run("DELETE FROM files WHERE workspace = ?", self._workspace)
 
     def remember(self, files: Iterable[tuple[bytes, int, int, bytes]]) -> None:
         self._db.run_many("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", ((self._workspace, *f) for f in files))

@@ -2,30 +2,36 @@
 
 import enum
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tmfs.ledger.database import Database, subtree_bounds
-from tmfs.ledger.events import Before, Write, Writer
+from tmfs.ledger.events import Before, Op, Write, Writer
 
 _decode_before = msgspec.msgpack.Decoder(Before).decode
 _encode = msgspec.msgpack.Encoder().encode
 _COLUMNS = "id, time, op, path, before, other, writer, evidence, turn, call, restore"
+# The plus keeps SQLite on the primary key, so the cost follows the number of writes after the position.
+_SINCE = f"SELECT {_COLUMNS} FROM writes WHERE id > ? AND +workspace = ?"
 
 
 class Evidence(enum.StrEnum):
+    """How a write's author is known."""
+
     STAMP = "stamp"  # the writer's environment, or an ancestor's, names the call
     DESCENT = "descent"  # the agent's process or a child of it, during a call that fits
     TURN = "turn"  # no mount: it changed while the turn ran
     RESTORE = "restore"
-    # The rest say why a write is nobody's.
+    # The rest say why a write does not count as an agent's.
     OUTLIVED = "outlived"  # stamped by a call that had ended and was no background job
     FOREIGN = "foreign"
     UNOBSERVED = "unobserved"  # around the mount, or while nothing was watching
 
 
 class Author(NamedTuple):
+    """Who made a write: a process, and the turn, call or restore that it worked for."""
+
     evidence: Evidence
     writer: int | None = None
     turn: int | None = None
@@ -34,14 +40,16 @@ class Author(NamedTuple):
 
 
 class WriteRow(NamedTuple):
+    """A write as the ledger holds it. schema.sql describes the columns."""
+
     id: int
     time: float
-    op: str
+    op: Op
     path: bytes
     encoded_before: bytes
     other: bytes | None
     writer: int | None
-    evidence: str
+    evidence: Evidence
     turn: int | None
     call: int | None
     restore: int | None
@@ -52,11 +60,30 @@ class WriteRow(NamedTuple):
 
     @property
     def author(self) -> Author:
-        return Author(Evidence(self.evidence), self.writer, self.turn, self.call, self.restore)
+        return Author(self.evidence, self.writer, self.turn, self.call, self.restore)
 
     @property
     def is_foreign(self) -> bool:
         return self.turn is None and self.restore is None
+
+
+# Looking a member up here is several times faster than calling its enum, and rows come by the million.
+_OPS = {op.value: op for op in Op}
+_EVIDENCE = {evidence.value: evidence for evidence in Evidence}
+
+
+def _row(
+    id: int,
+    time: float,
+    op: str,
+    path: bytes,
+    before: bytes,
+    other: Any,
+    writer: Any,
+    evidence: str,
+    *rest: Any,
+) -> WriteRow:
+    return WriteRow(id, time, _OPS[op], path, before, other, writer, _EVIDENCE[evidence], *rest)
 
 
 class Writes:
@@ -91,13 +118,35 @@ class Writes:
         rows = self._db.run("SELECT pid, command FROM writers WHERE id = ?", writer).fetchall()
         return rows[0] if rows else (None, None)
 
+    def count(self) -> int:
+        """How many writes the whole project has."""
+        return int(self._db.value("SELECT count(*) FROM writes"))
+
     def position(self) -> int:
+        """The id of the project's newest write."""
         return int(self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'writes'") or 0)
 
-    def since(self, position: int, condition: str = "1", *values: object) -> list[WriteRow]:
-        # The plus keeps SQLite on the primary key, so the cost follows what came after `position`.
-        sql = f"SELECT {_COLUMNS} FROM writes WHERE id > ? AND +workspace = ? AND {condition} ORDER BY id"
-        return self._db.all(WriteRow, sql, position, self._workspace, *values)
+    def since(self, position: int) -> list[WriteRow]:
+        return self._db.all(_row, f"{_SINCE} ORDER BY id", position, self._workspace)
+
+    def between(self, position: int, last: int) -> list[WriteRow]:
+        """The writes after `position`, up to and including `last`."""
+        return self._db.all(_row, f"{_SINCE} AND id <= ? ORDER BY id", position, self._workspace, last)
+
+    def between_or_of_turn(self, position: int, last: int, turn: int | None) -> list[WriteRow]:
+        """Like `between`, plus what a turn's background jobs wrote later."""
+        sql = f"{_SINCE} AND (id <= ? OR turn = ?) ORDER BY id"
+        return self._db.all(_row, sql, position, self._workspace, last, turn)
+
+    def created_under(self, directory: bytes, since: int) -> list[WriteRow]:
+        """The writes that put a file below `directory`."""
+        sql = f"{_SINCE} AND path > ? AND path < ? AND op IN ('create', 'link', 'rename') ORDER BY id"
+        return self._db.all(_row, sql, since, self._workspace, *subtree_bounds(directory))
+
+    def paths_since(self, position: int) -> list[bytes]:
+        """The path of each write after `position`, with repeats."""
+        sql = "SELECT path FROM writes WHERE id > ? AND +workspace = ?"
+        return self._db.all(bytes, sql, position, self._workspace)
 
     def changed_since(self, position: int) -> dict[bytes, int | None]:
         """Each path written after `position`, with its inode if it has other names."""
@@ -109,19 +158,19 @@ class Writes:
 
     def on_path(self, path: bytes, since: int = 0) -> list[WriteRow]:
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id"
-        return self._db.all(WriteRow, sql, self._workspace, path, since)
+        return self._db.all(_row, sql, self._workspace, path, since)
 
     def next_on_path(self, path: bytes, since: int) -> WriteRow | None:
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id"
-        return self._db.first(WriteRow, sql, self._workspace, path, since)
+        return self._db.first(_row, sql, self._workspace, path, since)
 
     def newest_under(self, path: bytes, limit: int = -1) -> list[WriteRow]:
         """The writes to `path` and below it, newest first."""
         if not path:
             sql = f"SELECT {_COLUMNS} FROM writes WHERE +workspace = ? ORDER BY id DESC LIMIT ?"
-            return self._db.all(WriteRow, sql, self._workspace, limit)
+            return self._db.all(_row, sql, self._workspace, limit)
         sql = f"""SELECT {_COLUMNS} FROM writes WHERE id IN (
             SELECT id FROM writes WHERE workspace = ?1 AND path = ?2 UNION ALL
             SELECT id FROM writes WHERE workspace = ?1 AND path > ?3 AND path < ?4 ORDER BY id DESC LIMIT ?5
         ) ORDER BY id DESC"""
-        return self._db.all(WriteRow, sql, self._workspace, path, *subtree_bounds(path), limit)
+        return self._db.all(_row, sql, self._workspace, path, *subtree_bounds(path), limit)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.restore.spans import Role
@@ -14,7 +15,7 @@ from tmfs.workspace.workspace import Workspace
 
 
 class Aim(NamedTuple):
-    command: str
+    command: RestoreCommand
     # For people, as in "undid <what>". It also tells one plan's aim from another's.
     what: str
     timeline: str | None
@@ -50,7 +51,7 @@ class Aim(NamedTuple):
 def _own_turns(workspace: Workspace, timeline: str | None) -> set[int]:
     if timeline is None:
         return set()
-    turns = workspace.turns
+    turns = workspace.ledger.turns
     return {turn.id for turn in (*turns.of_timeline(timeline), *turns.lineage(turns.position(timeline).turn))}
 
 
@@ -65,14 +66,13 @@ def _roles(own: set[int], taken: Callable[[WriteRow], bool]) -> Callable[[WriteR
 
 def _lineage(workspace: Workspace, timeline: str | None) -> list[Turn]:
     """The session's turns in this workspace, newest first."""
-    last = workspace.turns.position(timeline).turn if timeline else None
-    return list(itertools.takewhile(lambda t: t.workspace == workspace.name, workspace.turns.lineage(last)))
+    return list(workspace.ledger.turns.undoable(timeline))
 
 
 def _start(workspace: Workspace, id: int) -> Checkpoint:
     """Taking out just some of the work since a checkpoint needs the ledger from there on."""
-    checkpoint = workspace.checkpoints.find(id)
-    if checkpoint is None or checkpoint.captured < workspace.record.read().horizon:
+    checkpoint = workspace.ledger.checkpoints.find(id)
+    if checkpoint is None or checkpoint.captured < workspace.ledger.record.read().horizon:
         hint = "`tmfs tree` shows the checkpoints that remain, and `tmfs rewind ID` goes to one."
         raise TmfsError("HISTORY_PRUNED", "The record of that work has been pruned.", hint)
     return checkpoint
@@ -95,7 +95,7 @@ def undo(workspace: Workspace, timeline: str | None, count: int) -> Aim:
     turns, first = lineage[:count], lineage[count - 1]
     ids = {turn.id for turn in turns}
     return Aim(
-        "undo",
+        RestoreCommand.UNDO,
         _name_turns(turns),
         timeline,
         _start(workspace, first.opening),
@@ -109,14 +109,16 @@ def undo(workspace: Workspace, timeline: str | None, count: int) -> Aim:
 def to_checkpoint(
     workspace: Workspace,
     timeline: str | None,
-    command: str,
+    command: RestoreCommand,
     target: Checkpoint,
     paths: tuple[bytes, ...] = (),
 ) -> Aim:
     """`rewind`, `restore` and `restore-files`."""
     own = _own_turns(workspace, timeline)
     position = (
-        position_at(workspace, timeline, target) if timeline and command in ("rewind", "fork") else None
+        position_at(workspace, timeline, target)
+        if timeline and command in (RestoreCommand.REWIND, RestoreCommand.FORK)
+        else None
     )
     here = target.workspace == workspace.name
     base = target if here else _nearest_own(workspace, target)
@@ -138,7 +140,7 @@ def to_checkpoint(
 
 def position_at(workspace: Workspace, timeline: str, target: Checkpoint) -> Position:
     """Where a conversation stood at a checkpoint."""
-    turns = workspace.turns
+    turns = workspace.ledger.turns
     turn = turns.turn(target.turn)
     # An inherited turn has its positions under the conversation that it came from.
     inherited = turn is not None and turn.id in _own_turns(workspace, timeline)
@@ -150,7 +152,7 @@ def position_at(workspace: Workspace, timeline: str, target: Checkpoint) -> Posi
 
 def _nearest_own(workspace: Workspace, target: Checkpoint) -> Checkpoint:
     """This workspace's ledger reaches back only to its own checkpoints."""
-    checkpoints = workspace.checkpoints
+    checkpoints = workspace.ledger.checkpoints
     ancestor = next((c for c in checkpoints.lineage(target) if c.workspace == workspace.name), None)
     found = ancestor or (checkpoints.latest() if workspace.name == MAIN else checkpoints.first())
     assert found is not None
@@ -159,8 +161,8 @@ def _nearest_own(workspace: Workspace, target: Checkpoint) -> Checkpoint:
 
 def adopt(workspace: Workspace, head: Checkpoint, tree: bytes) -> Aim:
     """Merge in what a branch has done since it parted from this one. `tree` is its files now."""
-    latest = workspace.checkpoints.latest()
-    parted = latest and workspace.checkpoints.common_ancestor(latest, head)
+    latest = workspace.ledger.checkpoints.latest()
+    parted = latest and workspace.ledger.checkpoints.common_ancestor(latest, head)
     if latest is None or parted is None:
         raise TmfsError(
             "NO_COMMON_HISTORY",
@@ -168,7 +170,7 @@ def adopt(workspace: Workspace, head: Checkpoint, tree: bytes) -> Aim:
             f"`tmfs restore {head.branch}` takes its files whole, and `tmfs fork {head.branch} NAME` opens them.",
         )
     return Aim(
-        "adopt",
+        RestoreCommand.ADOPT,
         head.branch,
         None,
         latest,
@@ -195,8 +197,8 @@ def revert_turns(workspace: Workspace, timeline: str | None, number: int | None)
 
 def revert_call(workspace: Workspace, timeline: str | None, name: str) -> Aim:
     own = _own_turns(workspace, timeline)
-    call = max(workspace.turns.calls_named(name), key=lambda c: (c.turn in own, c.id), default=None)
-    turn = workspace.turns.turn(call.turn) if call else None
+    call = max(workspace.ledger.turns.calls_named(name), key=lambda c: (c.turn in own, c.id), default=None)
+    turn = workspace.ledger.turns.turn(call.turn) if call else None
     if call is None or turn is None:
         raise TmfsError(
             "CALL_NOT_FOUND",
@@ -204,7 +206,7 @@ def revert_call(workspace: Workspace, timeline: str | None, name: str) -> Aim:
             "`tmfs tool-mutations` and `tmfs blame PATH` show the ids of calls.",
         )
     names, ids = {call.name}, {call.id}
-    for later in workspace.turns.calls_of(turn.id):  # with all that ran within it
+    for later in workspace.ledger.turns.calls_of(turn.id):  # with all that ran within it
         if later.id > call.id and later.parent in names:
             names.add(later.name)
             ids.add(later.id)
@@ -217,36 +219,29 @@ def _revert(
     workspace: Workspace, timeline: str | None, what: str, first: Turn, taken: Callable[[WriteRow], bool]
 ) -> Aim:
     roles = _roles(_own_turns(workspace, timeline), taken)
-    return Aim("revert", what, timeline, _start(workspace, first.opening), roles, surgical=True)
+    return Aim(RestoreCommand.REVERT, what, timeline, _start(workspace, first.opening), roles, surgical=True)
 
 
 def redo(workspace: Workspace, only_timeline: str | None) -> Aim:
     """Take back the last restore that has not been taken back."""
-    rows = workspace.database.run(
-        """SELECT id, command, timeline, rescue, moved FROM restores
-        WHERE workspace = ?1 AND state = 'done' AND reverses IS NULL AND (?2 IS NULL OR timeline = ?2)
-        AND id NOT IN (SELECT reverses FROM restores WHERE reverses IS NOT NULL AND state = 'done')
-        ORDER BY id DESC LIMIT 1""",
-        workspace.name,
-        only_timeline,
-    ).fetchall()
-    if not rows:
+    last = workspace.ledger.restores.last_not_taken_back(only_timeline)
+    if last is None:
         raise TmfsError(
             "NOTHING_TO_REDO",
             "There is no restore to take back.",
             "`tmfs list` shows the rescue checkpoints, and `tmfs rewind ID` returns to one.",
         )
-    id, command, timeline, rescue, moved = rows[0]
+    id, command, timeline, rescue, moved = last.id, last.command, last.timeline, last.rescue, last.moved
     # A conversation that has gone on since keeps its new turns, as the files do.
     goes_back = moved and all(turn.opening < rescue for turn in _lineage(workspace, timeline)[:1])
     return Aim(
-        "redo",
+        RestoreCommand.REDO,
         f"the {command} after c{rescue}",
         timeline,
         _start(workspace, rescue),
         _roles(set(), lambda row: row.restore == id),
-        position=workspace.turns.position(timeline, rescue) if goes_back else None,
+        position=workspace.ledger.turns.position(timeline, rescue) if timeline and goes_back else None,
         parent=rescue,
         reverses=id,
-        branch=workspace.checkpoints.get(rescue).branch,
+        branch=workspace.ledger.checkpoints.get(rescue).branch,
     )

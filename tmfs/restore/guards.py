@@ -40,17 +40,16 @@ def check_staged(plan: Plan) -> None:
     workspace, aim = plan.workspace, plan.aim
     if plan.options.mode != "safe" or not plan.changes:
         return
-    condition = "path > ? AND path < ? AND op IN ('create', 'link', 'rename')"
     added = {
         row.path[len(_OBJECTS) :].replace(b"/", b""): row
-        for row in workspace.writes.since(aim.base.captured, condition, _OBJECTS, _OBJECTS[:-1] + b"0")
+        for row in workspace.ledger.writes.created_under(_OBJECTS[:-1], aim.base.captured)
         if row.is_foreign and aim.role_of(row) is Role.DRIFT
     }
     repository = workspace.capturer.repository(b"") if added else None
     for change in plan.changes if repository else ():
         assert repository is not None
         if row := added.get((repository.staged_object(change.path) or "").encode()):
-            why = f"staged by {Authors(workspace).describe(row)}"
+            why = f"staged by {Authors(workspace.ledger).describe(row)}"
             if plan.options.preserve_hand_edits:
                 plan.drop(change.path)
                 plan.left[change.path] = why
@@ -92,6 +91,6 @@ def _blocker(git: str, then: RepositoryState | None, now: RepositoryState) -> Tm
 def check_effects(plan: Plan) -> None:
     aim = plan.aim
     if aim.merged is None:  # adopting takes nothing back
-        plan.effects = detection.left_behind(plan.workspace, aim.target, aim.turns, aim.calls)
-    if plan.options.require_effects_resolved or plan.workspace.project.settings.require_effects_resolved:
+        plan.effects = detection.left_behind(plan.workspace.ledger, aim.target, aim.turns, aim.calls)
+    if plan.options.require_effects_resolved or plan.workspace.settings.require_effects_resolved:
         plan.blocker = plan.blocker or plan.effects.refusal()

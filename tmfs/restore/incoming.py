@@ -55,5 +55,5 @@ def _changes(engine: Engine, old: bytes, new: bytes) -> Iterator[Change]:
 
 
 def _changed_here(plan: Plan, path: bytes) -> str:
-    rows = plan.workspace.writes.newest_under(path, 1)
-    return "changed here too" + (f", by {Authors(plan.workspace).describe(rows[0])}" if rows else "")
+    rows = plan.workspace.ledger.writes.newest_under(path, 1)
+    return "changed here too" + (f", by {Authors(plan.workspace.ledger).describe(rows[0])}" if rows else "")

@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import msgspec
-
 from tmfs.capture.live_files import read_path
 from tmfs.capture.trackers import Barrier
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
-from tmfs.ledger.events import Write, before_of
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
+from tmfs.ledger.events import Op, Write, before_of, op_of
+from tmfs.ledger.restores import RestoreState
 from tmfs.ledger.turns import Position
 from tmfs.ledger.writes import Author, Evidence
 from tmfs.paths import RESTORE_STAGING_PREFIX, printable, split
@@ -29,8 +28,6 @@ from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_decode_steps = msgspec.msgpack.Decoder(list[Change]).decode
-
 
 class Outcome(NamedTuple):
     rescue: Checkpoint
@@ -40,7 +37,7 @@ class Outcome(NamedTuple):
 
 class _Journal:
     def __init__(
-        self, workspace: Workspace, id: int, staging: bytes, steps: list[Change], state: str
+        self, workspace: Workspace, id: int, staging: bytes, steps: list[Change], state: RestoreState
     ) -> None:
         self._workspace = workspace
         self.id = id
@@ -48,11 +45,8 @@ class _Journal:
         self._steps = steps
         self.state = state
 
-    def advance(self, state: str) -> None:
-        sql = (
-            "UPDATE restores SET state = ?1, steps = iif(?1 IN ('done', 'failed'), x'', steps) WHERE id = ?2"
-        )
-        self._workspace.database.run(sql, state, self.id)
+    def advance(self, state: RestoreState) -> None:
+        self._workspace.ledger.restores.advance(self.id, state)
         self.state = state
 
     @contextmanager
@@ -68,27 +62,27 @@ class _Journal:
             for operation in applier.unlocking():
                 operation.do()
             applier.stage()
-            self.advance("applying")
+            self.advance(RestoreState.APPLYING)
             for operation in applier.operations():
                 operation.do()
             applier.verify()
 
     def finish(self) -> None:
         """Roll back unless it has committed, and clear the staging directory."""
-        workspace, committed = self._workspace, self.state == "committed"
+        workspace, committed = self._workspace, self.state == RestoreState.COMMITTED
         with workspace.synced():  # if the file server has died, the rest goes to the real directory
             workspace.capturer.note(
                 Barrier(suspects=[step.path for step in self._steps if step.before != step.after])
             )
         with self.applier() as applier:
-            if self.state == "applying":
+            if self.state == RestoreState.APPLYING:
                 reverse(applier.operations())
                 applier.sync_names()
             # Until it is applying, the staging directory holds nothing but half-written copies.
-            applier.clean_up(self._keep if self.state != "staging" else lambda slot, path: None)
+            applier.clean_up(self._keep if self.state != RestoreState.STAGING else lambda slot, path: None)
             if not committed:
                 reverse(applier.unlocking())
-        self.advance("done" if committed else "failed")
+        self.advance(RestoreState.DONE if committed else RestoreState.FAILED)
 
     def _keep(self, slot: bytes, path: bytes) -> None:
         """Someone wrote to a file as it was displaced. `recover` brings that version back."""
@@ -101,8 +95,8 @@ class _Journal:
                 "Move it out of that directory, then run any tmfs command to finish.",
             )
         _hold(workspace, f"{self.id}-{reading.entry.id.hex()}", [reading.entry])
-        write = Write(time.time(), "write", path, before_of(reading.entry), None)
-        workspace.writes.add([(write, Author(Evidence.RESTORE, restore=self.id))])
+        write = Write(time.time(), Op.WRITE, path, before_of(reading.entry), None)
+        workspace.ledger.writes.add([(write, Author(Evidence.RESTORE, restore=self.id))])
         log.info("kept a version of %s that was written during a restore", printable(path))
 
 
@@ -112,41 +106,40 @@ def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], not
     _secure_live_content(plan)
     steps = _with_parents(plan)
     staging = RESTORE_STAGING_PREFIX + os.urandom(8).hex().encode()
-    with workspace.database.transaction():
-        rescue = workspace.record_checkpoint(plan.snapshot, "rescue")
-        id = workspace.database.insert(
-            "restores",
-            workspace=workspace.name,
-            command=aim.command,
+    with workspace.ledger.transaction():
+        rescue = workspace.record_checkpoint(plan.snapshot, CheckpointKind.RESCUE)
+        id = workspace.ledger.restores.begin(
+            aim.command,
             timeline=aim.timeline,
             target=aim.target.id,
             rescue=rescue.id,
             reverses=aim.reverses,
             moved=aim.position is not None,
             staging=staging,
-            steps=msgspec.msgpack.encode(steps),
-            state="staging",
+            steps=steps,
         )
     ignored = [c.before for c in changes if c.before and plan.past.is_ignored_in(plan.snapshot.tree, c.path)]
     _hold(workspace, str(id), ignored)
 
-    journal = _Journal(workspace, id, staging, steps, "staging")
+    journal = _Journal(workspace, id, staging, steps, RestoreState.STAGING)
     try:
         journal.apply()
         position = aim.position and move_conversation(aim.position)
-        with workspace.database.transaction():
+        with workspace.ledger.transaction():
             now, author = time.time(), Author(Evidence.RESTORE, restore=id)
-            workspace.writes.add(
-                (Write(now, c.op, c.path, before_of(c.before), None), author) for c in changes
+            workspace.ledger.writes.add(
+                (Write(now, op_of(c), c.path, before_of(c.before), None), author) for c in changes
             )
             if position and aim.timeline:
-                agent = workspace.turns.session(aim.timeline)
-                workspace.turns.touch_session(position.session, aim.timeline, agent.agent if agent else "")
-                workspace.turns.move(aim.timeline, workspace.checkpoints.next_id(), position)
+                agent = workspace.ledger.turns.session(aim.timeline)
+                workspace.ledger.turns.touch_session(
+                    position.session, aim.timeline, agent.agent if agent else ""
+                )
+                workspace.ledger.turns.move(aim.timeline, workspace.ledger.checkpoints.next_id(), position)
             for notice in notices:
-                workspace.turns.add_notice(aim.timeline, notice)
-            workspace.record.update(cursor=aim.parent or rescue.id, branch=aim.branch or rescue.branch)
-            workspace.database.run("UPDATE restores SET state = 'committed' WHERE id = ?", id)
+                workspace.ledger.turns.add_notice(aim.timeline, notice)
+            workspace.ledger.record.update(cursor=aim.parent or rescue.id, branch=aim.branch or rescue.branch)
+            workspace.ledger.restores.advance(id, RestoreState.COMMITTED)
     except BaseException as error:
         journal.finish()
         if isinstance(error, Interfered):
@@ -157,23 +150,22 @@ def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], not
                 [os.fsdecode(error.args[0])],
             ) from None
         raise
-    journal.state = "committed"
+    journal.state = RestoreState.COMMITTED
     try:
         journal.finish()
     except OSError:
         journal.finish()  # the file server died just then; this time it goes to the real directory
-    return Outcome(rescue, workspace.checkpoint(aim.command, merged=aim.merged), position)
+    return Outcome(rescue, workspace.checkpoint(CheckpointKind(aim.command), merged=aim.merged), position)
 
 
 def recover_interrupted(workspace: Workspace) -> None:
     """Finish or roll back what a crash interrupted, having first saved what is there."""
-    sql = "SELECT id, staging, steps, state FROM restores WHERE workspace = ? AND state NOT IN ('done', 'failed')"
-    with workspace.project.lock:
-        for id, staging, steps, state in workspace.database.run(sql, workspace.name).fetchall():
-            log.info("restore %d was interrupted while %s", id, state)
-            workspace.checkpoint("recovery")
-            _Journal(workspace, id, staging, _decode_steps(steps), state).finish()
-            workspace.checkpoint("recovery")
+    with workspace.lock:
+        for row in workspace.ledger.restores.unfinished():
+            log.info("restore %d was interrupted while %s", row.id, row.state)
+            workspace.checkpoint(CheckpointKind.RECOVERY)
+            _Journal(workspace, row.id, row.staging, row.steps, row.state).finish()
+            workspace.checkpoint(CheckpointKind.RECOVERY)
 
 
 def _secure_live_content(plan: Plan) -> None:

@@ -11,7 +11,7 @@ from tmfs.ledger.writes import WriteRow
 from tmfs.paths import is_staging
 from tmfs.store import trees
 from tmfs.store.entry import LINK_MODE, Entry, Kind
-from tmfs.store.quarantine import NotKept
+from tmfs.store.quarantine import NotKept, Quarantine
 from tmfs.workspace.workspace import Workspace
 
 
@@ -41,7 +41,8 @@ def version_of(entry: Entry | None) -> Version:
 
 
 class Past:
-    def __init__(self, workspace: Workspace, snapshot: Snapshot) -> None:
+    def __init__(self, workspace: Workspace, snapshot: Snapshot, quarantine: Quarantine) -> None:
+        self._quarantine = quarantine
         self._workspace = workspace
         self._engine = workspace.engine
         self._snapshot = snapshot
@@ -71,9 +72,9 @@ class Past:
 
     def is_of_target(self, row: WriteRow, version: Version) -> bool:
         """Whether the restore that wrote `row` put back its checkpoint's version, with nothing merged in."""
-        sql = "SELECT tree FROM restores JOIN checkpoints ON target = checkpoints.id WHERE restores.id = ?"
-        tree = self._workspace.database.value(sql, row.restore)
-        return tree is not None and version == version_of(trees.lookup(self._engine, tree, row.path))
+        restore = self._workspace.ledger.restores.find(row.restore)
+        target = self._workspace.ledger.checkpoints.find(restore.target if restore else None)
+        return target is not None and version == version_of(trees.lookup(self._engine, target.tree, row.path))
 
     def _resolve(self, row: WriteRow) -> Version:
         """Follow rows that destroyed nothing to the one that says where the content is."""
@@ -92,7 +93,7 @@ class Past:
             if size == 0:
                 version = Entry(Kind.FILE, 0, self._engine.put(b""))
                 break
-            if (following := self._workspace.writes.next_on_path(path, position)) is None:
+            if (following := self._workspace.ledger.writes.next_on_path(path, position)) is None:
                 version = self.live(path)
                 break
             row = following
@@ -123,9 +124,7 @@ class Past:
 
     def _kept(self, before: Before) -> Version:
         try:
-            id = self._engine.put_stream(
-                before.size, self._workspace.project.quarantine.chunks(before.data, before.size)
-            )
+            id = self._engine.put_stream(before.size, self._quarantine.chunks(before.data, before.size))
         except NotKept as reason:
             return Unknown(str(reason))
         return Entry(Kind.FILE, stat.S_IMODE(before.mode), id)
@@ -147,8 +146,11 @@ class Past:
 
     def _from_checkpoint(self, row: WriteRow) -> Entry | None:
         """The last checkpoint's version, if nothing had touched the path since."""
-        checkpoint = self._workspace.checkpoints.last_before(row.id)
-        if checkpoint is None or self._workspace.writes.next_on_path(row.path, checkpoint.captured) != row:
+        checkpoint = self._workspace.ledger.checkpoints.last_before(row.id)
+        if (
+            checkpoint is None
+            or self._workspace.ledger.writes.next_on_path(row.path, checkpoint.captured) != row
+        ):
             return None
         version = version_of(trees.lookup(self._engine, checkpoint.tree, row.path))
         return version if isinstance(version, Entry) else None

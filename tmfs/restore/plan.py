@@ -14,6 +14,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
 from tmfs.system import files
+from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
 DRIFT = "WORKSPACE_DRIFT"
@@ -49,12 +50,15 @@ class Conflict(NamedTuple):
 
 
 class Plan:
-    def __init__(self, workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options) -> None:
+    def __init__(
+        self, project: Project, workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options
+    ) -> None:
+        self.preserved = project.preserved
         self.workspace = workspace
         self.snapshot = snapshot
         self.aim = aim
         self.options = options
-        self.past = Past(workspace, snapshot)
+        self.past = Past(workspace, snapshot, project.quarantine)
         self._changes: dict[bytes, Change] = {}
         self.conflicts: dict[bytes, Conflict] = {}
         # Paths that stay as they are although the aim covers them, and why.

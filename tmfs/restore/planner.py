@@ -8,7 +8,7 @@ from tmfs.agents.authors import Authors
 from tmfs.capture.capturer import Snapshot
 from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
-from tmfs.ledger.events import PRESERVED, Was
+from tmfs.ledger.events import PRESERVED, Op, Was
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, in_git_directory, join, split, within
 from tmfs.restore import guards
@@ -21,14 +21,15 @@ from tmfs.restore.spans import Role, Span, surviving_spans, without_taken
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.system import files
+from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
 _IGNORE_FILE = b".gitignore"
 
 
-def make_plan(workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options) -> Plan:
-    plan = Plan(workspace, snapshot, aim, options)
-    with closing(Merger(workspace.engine, workspace.project.scratch)) as merger:
+def make_plan(project: Project, workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options) -> Plan:
+    plan = Plan(project, workspace, snapshot, aim, options)
+    with closing(Merger(workspace.engine, project.scratch)) as merger:
         _Planner(plan, merger).run()
     return plan
 
@@ -41,18 +42,18 @@ class _Planner:
         self._workspace = plan.workspace
         self._engine = plan.workspace.engine
         self._merger = merger
-        self._authors = Authors(plan.workspace)
+        self._authors = Authors(plan.workspace.ledger)
         self._ignored: set[bytes] = set()
         self._rules_changed = False
 
     def run(self) -> None:
         plan, aim = self._plan, self._aim
         history: dict[bytes, list[WriteRow]] = defaultdict(list)
-        for row in self._workspace.writes.since(aim.base.captured):
+        for row in self._workspace.ledger.writes.since(aim.base.captured):
             # In one path's history, what came before the first write that is taken out stays.
             if aim.whole or row.path in history or aim.role_of(row) is Role.TAKEN:
                 history[row.path].append(row)
-        differing, pruned = {}, aim.base.captured < self._workspace.record.read().horizon
+        differing, pruned = {}, aim.base.captured < self._workspace.ledger.record.read().horizon
         if aim.whole:
             differing = {c.path: c for c in trees.diff(self._engine, plan.snapshot.tree, aim.base.tree)}
             self._check_selection(history)
@@ -141,11 +142,9 @@ class _Planner:
         if not any(aim.role_of(row) is Role.TAKEN for row in rows) and not self._forced(rows):
             return
         first = rows[0].before
-        if path in self._workspace.project.preserved and first.was is not Was.STORED:
+        if path in self._plan.preserved and first.was is not Was.STORED:
             if first == PRESERVED:
-                top = min(
-                    (p for p in (path, *ancestors(path)) if p in self._workspace.project.preserved), key=len
-                )
+                top = min((p for p in (path, *ancestors(path)) if p in self._plan.preserved), key=len)
                 plan.not_kept[top] = PRESERVED.data.decode()
             return
         # New ignored files stay. One that a restore brought back is not new.
@@ -186,7 +185,7 @@ class _Planner:
         live = self._past.live(path)
         if not isinstance(live, Entry) or live.is_directory:
             return False
-        seen = self._workspace.checkpoints.first_including(last.id)
+        seen = self._workspace.ledger.checkpoints.first_including(last.id)
         status = files.lstat_or_none(path, self._workspace.root)
         # An open file's row is written at its first write after each checkpoint.
         return bool(seen and status and status.st_ctime > seen.time)
@@ -196,7 +195,7 @@ class _Planner:
         live = self._past.live(path)
         if isinstance(live, Entry) and live.is_directory:
             for name in files.list_directory(self._workspace.root, path):
-                if name != b".git" and (inside := join(path, name)) not in self._workspace.project.preserved:
+                if name != b".git" and (inside := join(path, name)) not in self._plan.preserved:
                     self._ignored.add(inside)
                     self._plan.want(inside, None)
                     self._remove_contents(inside)
@@ -215,7 +214,7 @@ class _Planner:
         return False
 
     def _note_repository(self, path: bytes, rows: list[WriteRow]) -> None:
-        if split(path)[1] == b".git" and rows and rows[-1].op in ("rmdir", "unlink", "move"):
+        if split(path)[1] == b".git" and rows and rows[-1].op in (Op.RMDIR, Op.UNLINK, Op.MOVE):
             self._plan.left[path] = (
                 f"no restore touches a .git; `tmfs recover {os.fsdecode(path)}` brings it back"
             )

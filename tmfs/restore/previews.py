@@ -6,6 +6,8 @@ import time
 import msgspec
 
 from tmfs.errors import TmfsError
+from tmfs.ledger.plans import SavedPlan
+from tmfs.paths import without_surrogates
 from tmfs.restore.plan import Options, Plan
 from tmfs.workspace.workspace import Workspace
 
@@ -16,30 +18,20 @@ def invalid(why: str) -> TmfsError:
 
 def issue(plan: Plan) -> tuple[str, float | None]:
     """Returns the plan's id, and when it expires."""
-    database, lifetime = plan.workspace.database, plan.workspace.project.settings.restore_plan_ttl_ms
+    lifetime = plan.workspace.settings.restore_plan_ttl_ms
     id, expires = f"plan_{os.urandom(8).hex()}", time.time() + lifetime / 1000 if lifetime else None
-    with database.transaction():
-        database.run("DELETE FROM plans WHERE expires < ?", time.time())
-        database.insert(
-            "plans",
-            id=id,
-            workspace=plan.workspace.name,
-            options=msgspec.msgpack.encode(plan.options),
-            fingerprint=plan.fingerprint(),
-            expires=expires,
-        )
+    plan.workspace.ledger.plans.add(
+        SavedPlan(id, msgspec.msgpack.encode(plan.options), plan.fingerprint(), expires)
+    )
     return id, expires
 
 
 def spend(workspace: Workspace, id: str) -> tuple[Options, bytes]:
     """The options and fingerprint of a plan, which its first use ends, whatever comes of that use."""
-    id = id.strip().encode(errors="replace").decode()
-    sql = "SELECT options, fingerprint, expires FROM plans WHERE id = ? AND workspace = ?"
-    rows = workspace.database.run(sql, id, workspace.name).fetchall()
-    workspace.database.run("DELETE FROM plans WHERE id = ?", id)
-    if not rows:
+    id = without_surrogates(id.strip())
+    if (saved := workspace.ledger.plans.take(id)) is None:
         raise invalid(f"The plan {id!r} is unknown, or has been used.")
-    options, fingerprint, expires = rows[0]
+    _, options, fingerprint, expires = saved
     if expires is not None and expires < time.time():
         raise invalid(f"The plan {id} has expired.")
     return msgspec.msgpack.decode(options, type=Options), fingerprint

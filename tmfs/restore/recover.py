@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from tmfs.capture.capturer import Snapshot
 from tmfs.errors import TmfsError
-from tmfs.ledger.events import Was
+from tmfs.ledger.events import REMOVALS, Op, Was
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
 from tmfs.restore import guards
@@ -14,20 +15,22 @@ from tmfs.restore.past import Unknown, Version
 from tmfs.restore.plan import IN_THE_WAY, Conflict, Options, Plan
 from tmfs.restore.spans import Role
 from tmfs.store.entry import Entry
+from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
-_REMOVALS = ("unlink", "rmdir", "move", "delete")
 # Deletions by different processes of a person's count as one act if they follow this closely.
 _ONE_ACT_SECONDS = 2.0
 
 
-def make_plan(workspace: Workspace, snapshot: Snapshot, path: bytes) -> Plan:
-    latest = workspace.checkpoints.latest()
+def make_plan(project: Project, workspace: Workspace, snapshot: Snapshot, path: bytes) -> Plan:
+    latest = workspace.ledger.checkpoints.latest()
     assert latest is not None
-    aim = Aim("recover", os.fsdecode(path) or ".", None, latest, lambda row: Role.TAKEN)
-    plan = Plan(workspace, snapshot, aim, Options())
-    rows = [row for row in workspace.writes.newest_under(path) if row.before.was is not Was.ABSENT]
-    rows = [row for row in rows if row.op != "touch" and in_git_directory(row.path) == in_git_directory(path)]
+    aim = Aim(RestoreCommand.RECOVER, os.fsdecode(path) or ".", None, latest, lambda row: Role.TAKEN)
+    plan = Plan(project, workspace, snapshot, aim, Options())
+    rows = [row for row in workspace.ledger.writes.newest_under(path) if row.before.was is not Was.ABSENT]
+    rows = [
+        row for row in rows if row.op != Op.TOUCH and in_git_directory(row.path) == in_git_directory(path)
+    ]
     own = [row for row in rows if row.path == path]
     was_directory = len(own) < len(rows) and (not own or own[0].before.was in (Was.DIRECTORY, Was.MOVED))
     if was_directory or in_git_directory(path):
@@ -87,7 +90,7 @@ def _last_act(directory: bytes, newest_first: list[WriteRow]) -> Iterator[WriteR
     if last is None:
         return
     if in_git_directory(last.path):
-        last = next((row for row in removals if (row.path, row.op) == (directory, "rmdir")), last)
+        last = next((row for row in removals if (row.path, row.op) == (directory, Op.RMDIR)), last)
         yield from (row for row in removals if (row.writer, row.restore) == (last.writer, last.restore))
         return
     previous = last
@@ -108,7 +111,7 @@ def _last_act(directory: bytes, newest_first: list[WriteRow]) -> Iterator[WriteR
 
 
 def _removes(row: WriteRow) -> bool:
-    return row.op in _REMOVALS
+    return row.op in REMOVALS
 
 
 def _is_git_at_work(row: WriteRow) -> bool:

@@ -22,11 +22,6 @@ class Change(NamedTuple):
         return "deleted" if self.after is None else "modified"
 
     @property
-    def op(self) -> str:
-        """As the ledger calls it."""
-        return {"added": "create", "deleted": "delete", "modified": "write"}[self.status]
-
-    @property
     def is_of_file(self) -> bool:
         return any(entry and entry.has_content for entry in (self.before, self.after))
 

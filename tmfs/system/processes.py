@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from tmfs.paths import within
 from tmfs.system import files
 
 _LONGEST_COMMAND = 500
@@ -81,7 +82,7 @@ def working_in(directory: str) -> list[int]:
     found = []
     for pid in all_pids():
         with suppress(OSError):
-            if (os.readlink(f"/proc/{pid}/cwd") + "/").startswith(directory + "/"):
+            if within(os.readlink(f"/proc/{pid}/cwd"), directory):
                 found.append(pid)
     return found
 

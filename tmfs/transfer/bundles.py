@@ -11,11 +11,12 @@ import pygit2
 
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import NOWHERE, Checkpoint
+from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import Call, Turn
 from tmfs.store import trees
+from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.git import GitEngine
-from tmfs.workspace.forks import check_new_branch
 from tmfs.workspace.workspace import Workspace
 
 _RECORD = b"timeline.msgpack"
@@ -45,20 +46,20 @@ def _unusable(why: str) -> TmfsError:
     )
 
 
-def write(workspace: Workspace, checkpoints: list[Checkpoint], path: str) -> None:
-    # Beside the result, since the state directory may be one that holds nothing readable.
+def write(ledger: Ledger, engine: Engine, checkpoints: list[Checkpoint], path: str) -> None:
+    # The work is done beside the result, since an encrypted state directory must hold nothing readable.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as directory:
         git = GitEngine(directory)
         git.prepare()
-        copier = trees.Copier(workspace.engine, git)
+        copier = trees.Copier(engine, git)
         written: dict[int | None, Checkpoint] = {}
         for checkpoint in sorted(checkpoints):
             tree, parent = copier.tree(checkpoint.tree), written.get(checkpoint.parent)
             message = f"{checkpoint.name} {checkpoint.label or checkpoint.kind}"
             commit = git.commit(tree, parent.git_commit if parent else None, message, checkpoint.time)
             written[checkpoint.id] = checkpoint._replace(tree=tree, git_commit=commit)
-        turns = list(filter(None, map(workspace.turns.turn, {checkpoint.turn for checkpoint in checkpoints})))
-        calls = [call for turn in turns for call in workspace.turns.calls_of(turn.id)]
+        turns = list(filter(None, map(ledger.turns.turn, {checkpoint.turn for checkpoint in checkpoints})))
+        calls = [call for turn in turns for call in ledger.turns.calls_of(turn.id)]
         record = git.put(msgspec.msgpack.encode(_Timeline(1, list(written.values()), turns, calls)))
         holder = git.put_listing({_RECORD: Entry(Kind.FILE, 0o644, record)})
         commit = git.commit(holder, None, "The timeline", 0)
@@ -73,7 +74,7 @@ def write(workspace: Workspace, checkpoints: list[Checkpoint], path: str) -> Non
 
 def read(workspace: Workspace, path: str, prefix: str, scratch: str) -> list[Checkpoint]:
     """Add a bundle's checkpoints to the project, all or none. Call under the project's lock."""
-    check_new_branch(workspace, prefix)
+    workspace.ledger.checkpoints.check_new_branch(prefix)
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
         git = GitEngine(directory)
         git.prepare()
@@ -84,32 +85,34 @@ def read(workspace: Workspace, path: str, prefix: str, scratch: str) -> list[Che
             for checkpoint in timeline.checkpoints:
                 _ = checkpoint.repositories, checkpoint.incomplete
             for branch in {checkpoint.branch for checkpoint in timeline.checkpoints}:
-                check_new_branch(workspace, f"{prefix}/{branch}")
+                workspace.ledger.checkpoints.check_new_branch(f"{prefix}/{branch}")
             copier = trees.Copier(git, workspace.engine)
             copies = [c._replace(tree=copier.tree(c.tree)) for c in sorted(timeline.checkpoints)]
         except (KeyError, ValueError, msgspec.DecodeError) as error:
             raise _unusable(f"It has no timeline that this tmfs can read ({error}).") from None
-    with workspace.database.transaction():
+    with workspace.ledger.transaction():
         return _add(workspace, msgspec.structs.replace(timeline, checkpoints=copies), prefix)
 
 
 def _add(workspace: Workspace, timeline: _Timeline, prefix: str) -> list[Checkpoint]:
-    database, first = workspace.database, workspace.checkpoints.next_id()
+    ledger, first = workspace.ledger, workspace.ledger.checkpoints.next_id()
     ids: dict[int | None, int] = {old.id: id for id, old in enumerate(timeline.checkpoints, first)}
     turns: dict[int | None, int] = {}
     calls: dict[int | None, int] = {}
     for turn in sorted(timeline.turns):
-        session = f"{prefix}/{turn.session}"
-        changes = {"workspace": NOWHERE, "session": session, "timeline": f"{prefix}/{turn.timeline}"}
-        links = {
-            "parent": turns.get(turn.parent),
-            "opening": ids.get(turn.opening, first),
-            "closing": ids.get(turn.closing),
-        }
-        turns[turn.id] = database.insert("turns", **turn._asdict() | changes | links | {"id": None})
+        copy = turn._replace(
+            workspace=NOWHERE,
+            session=f"{prefix}/{turn.session}",
+            timeline=f"{prefix}/{turn.timeline}",
+            parent=turns.get(turn.parent),
+            opening=ids.get(turn.opening, first),
+            closing=ids.get(turn.closing),
+        )
+        turns[turn.id] = ledger.turns.add(copy).id
     for call in sorted(call for call in timeline.calls if call.turn in turns):
-        columns = call._asdict() | {"id": None, "turn": turns[call.turn], "stamp": os.urandom(12).hex()}
-        calls[call.id] = database.insert("calls", targets=columns.pop("encoded_targets"), **columns)
+        calls[call.id] = ledger.turns.add_call(
+            call._replace(turn=turns[call.turn], stamp=os.urandom(12).hex())
+        ).id
     added: dict[int | None, Checkpoint] = {}
     for old in timeline.checkpoints:
         parent = added.get(old.parent)

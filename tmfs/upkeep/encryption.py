@@ -5,31 +5,24 @@ import os
 import shutil
 from contextlib import suppress
 
-import msgspec
-
 from tmfs.errors import TmfsError
 from tmfs.ledger import catalog
-from tmfs.ledger.events import Before, Was
-from tmfs.state import MAIN
 from tmfs.store.engines import open_engine
-from tmfs.store.entry import Entry
-from tmfs.store.trees import Change, Copier
+from tmfs.store.trees import Copier
 from tmfs.workspace.project import Project
-from tmfs.workspace.workspace import Workspace
+from tmfs.workspace.registry import Workspaces
 
 
-def migrate(project: Project) -> bool:
-    """True if the project must be opened anew. It waits for a start at which nothing is mounted."""
-    wanted, workspaces = project.wanted_keys, list(project.workspaces.values())
+def migrate(project: Project, workspaces: Workspaces) -> bool:
+    """Encrypt what the settings ask for, unless something is mounted. True if the project must be opened anew."""
+    wanted = project.wanted_keys
     if wanted == project.keys or any(workspace.tracker.mount for workspace in workspaces):
         _remove_plain_copies(project)
         return False
-    for workspace in workspaces:
-        with Workspace.synced(workspace):  # empties its spool, and mounts no fork
-            pass
+    workspaces.take_pending_writes()
     if wanted.quarantine and not project.keys.quarantine:
         project.quarantine.seal_all()
-        project.database.run("UPDATE project SET quarantine_sealed = 1")
+        project.ledger.project.mark_quarantine_sealed()
     if wanted.store and not project.keys.store:
         _seal_store(project, wanted.store)
     if wanted.state and not project.keys.state:
@@ -44,7 +37,7 @@ def migrate(project: Project) -> bool:
 
 def _remove_plain_copies(project: Project) -> None:
     if project.keys.store and os.path.exists(project.state.store):
-        catalog.rewrite(project.state.catalog, project.workspaces[MAIN].checkpoints.all())
+        catalog.rewrite(project.state.catalog, project.ledger.checkpoints.all())
         shutil.rmtree(project.state.store, ignore_errors=True)
     for ending in ("-wal", "-shm", "") if project.keys.state else ():
         with suppress(FileNotFoundError):
@@ -52,7 +45,7 @@ def _remove_plain_copies(project: Project) -> None:
 
 
 class _Sealer(Copier):
-    """What was damaged stays damaged, under a name that says nothing, and does not stop the rest."""
+    """Copies objects to the sealed store. A damaged one gets a random id, so it does not stop the rest."""
 
     def tree(self, id: bytes) -> bytes:
         try:
@@ -69,41 +62,9 @@ class _Sealer(Copier):
 
 def _seal_store(project: Project, key: bytes) -> None:
     """Every object gets a new name, so the ledger's references change in one transaction."""
-    database, sealed = project.database, open_engine("sealed", project.state, key)
+    sealed = open_engine("sealed", project.state, key)
     sealed.prepare()
     copier = _Sealer(project.engine, sealed)
-
-    def entry(old: Entry | None) -> Entry | None:
-        return old._replace(id=copier.file(old.id)) if old and old.has_content else old
-
-    def steps(encoded: bytes) -> bytes:
-        changes = msgspec.msgpack.decode(encoded, type=list[Change])
-        return msgspec.msgpack.encode([Change(c.path, entry(c.before), entry(c.after)) for c in changes])
-
-    def before(encoded: bytes) -> bytes:
-        old = msgspec.msgpack.decode(encoded, type=Before)
-        stored = old.was is Was.STORED
-        return (
-            msgspec.msgpack.encode(msgspec.structs.replace(old, data=copier.file(old.data)))
-            if stored
-            else encoded
-        )
-
-    columns = (
-        ("checkpoints", "tree", copier.tree),
-        ("workspaces", "tree", copier.tree),
-        ("workspaces", "lower", copier.tree),
-        ("restores", "steps", steps),
-        ("writes", "before", before),
-    )
-    with database.transaction():
-        for table, column, convert in columns:
-            for row, old in database.run(
-                f"SELECT rowid, {column} FROM {table} WHERE length({column})"
-            ).fetchall():
-                if (new := convert(old)) != old:
-                    database.run(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", new, row)
-            sealed.flush()
-        database.run(
-            "UPDATE checkpoints SET git_commit = NULL; DELETE FROM plans; UPDATE project SET engine = 'sealed'"
-        )
+    with project.ledger.transaction():
+        project.ledger.maintenance.move_to_engine(sealed.name, copier.tree, copier.file)
+        sealed.flush()

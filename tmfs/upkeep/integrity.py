@@ -1,40 +1,33 @@
-"""Reading back all that the ledger promises."""
+"""Checking that everything the ledger refers to can be read back, and repairing what cannot."""
 
 import os
-from contextlib import closing, suppress
-
-import apsw
-import msgspec
+from contextlib import suppress
 
 from tmfs.capture.live_files import read_path
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoints
-from tmfs.ledger.database import Database
-from tmfs.ledger.events import Before, Was
+from tmfs.ledger.database import find_damage
+from tmfs.ledger.events import Was
 from tmfs.paths import join, printable
 from tmfs.state import MAIN
 from tmfs.store.quarantine import NotKept
 from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 
 
 def ledger_problem(project: Project) -> str | None:
-    try:
-        # A connection of its own, since a warm cache would hide damage on the disk.
-        with closing(Database(project.state, project.keys.state)) as database:
-            verdict = str(database.value("PRAGMA integrity_check(1)"))
-    except (apsw.CorruptError, apsw.NotADBError) as error:
-        return str(error)
-    return None if verdict == "ok" else " ".join(verdict.split())
+    return find_damage(project.state, project.keys.state)
 
 
 class Inspection:
+    """Reads back every checkpoint and kept file as it is constructed, and lists what is damaged."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._whole: dict[bytes, bool] = {}
         self.damaged_paths: set[str] = set()
         self.problems: list[str] = []
         project.engine.forget_listings()
-        checkpoints = Checkpoints(project.database, MAIN).all()
+        checkpoints = project.ledger.checkpoints.all()
         self.checkpoints = len(checkpoints)
         self.damaged_checkpoints = [c.name for c in checkpoints if not self._check_tree(c.tree, b"")]
         self._check_kept()
@@ -71,9 +64,7 @@ class Inspection:
         return self._whole[id]
 
     def _check_kept(self) -> None:
-        decode = msgspec.msgpack.Decoder(Before).decode
-        for path, encoded in self._project.database.run("SELECT path, before FROM writes"):
-            before = decode(encoded)
+        for _, path, before in self._project.ledger.maintenance.references():
             if before.was is Was.STORED:
                 self._check_file(before.data, path)
             elif before.was is Was.KEPT:
@@ -84,10 +75,10 @@ class Inspection:
                     self._report(path, f"an old version is lost: {reason}")
 
 
-def repair(project: Project, inspection: Inspection) -> None:
-    """Write anew every object that the live files give. A name stands for its content, so this mends all that shared it."""
+def repair(project: Project, workspaces: Workspaces, inspection: Inspection) -> None:
+    """Store the live files again. Objects are named by content, so this mends every checkpoint that shares one."""
     with project.exclusive():
-        for workspace in project.workspaces.values():
+        for workspace in workspaces:
             if workspace.name == MAIN:
                 workspace.capturer.rescan(reread=True)
                 workspace.capture()

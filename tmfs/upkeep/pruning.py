@@ -5,29 +5,26 @@ The ledger changes first, in one transaction. Files go afterwards, so a crash le
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-
 from tmfs.ledger import catalog
-from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.events import Before, Was
-from tmfs.ledger.workspaces import all_workspaces
-from tmfs.state import MAIN
+from tmfs.ledger.ledger import Ledger
 from tmfs.store.engine import Roots
-from tmfs.store.trees import Change
 from tmfs.workspace.project import Project
-from tmfs.workspace.workspace import Workspace
+from tmfs.workspace.registry import Workspaces
 
 RECENT_RESCUE_SECONDS = 7 * 24 * 3600
-# The file server names a kept file in the spool this soon after it last wrote to it, at the latest.
+# A kept file that no row names is left alone for this long, since its row may be on its way.
 _UNRECORDED_SECONDS = 5
-_EVICTED = msgspec.msgpack.encode(Before(Was.LOST, data=b"pruned from the quarantine"))
-_decode_before = msgspec.msgpack.Decoder(Before).decode
+_EVICTED = Before(Was.LOST, data=b"pruned from the quarantine")
 
 
 class Removal(NamedTuple):
+    """What one prune removes."""
+
     checkpoints: list[Checkpoint]
     # By workspace, the last ledger row to go.
     horizons: dict[str, int]
@@ -38,18 +35,17 @@ class Removal(NamedTuple):
 class Survey:
     """A project's checkpoints, and which of them must stay. Use it under the project's lock."""
 
-    def __init__(self, project: Project) -> None:
-        database = project.database
-        self.checkpoints = project.workspaces[MAIN].checkpoints.all()
+    def __init__(self, ledger: Ledger) -> None:
+        self.checkpoints = ledger.checkpoints.all()
         self._by_id = {checkpoint.id: checkpoint for checkpoint in self.checkpoints}
-        self._live = [row for row in all_workspaces(database) if row.dropped is None]
+        self._live = [row for row in ledger.workspaces.all() if row.dropped is None]
         recent = time.time() - RECENT_RESCUE_SECONDS
-        # Those that an undo or a redo may start from. They need the ledger's rows from then on.
+        # The checkpoints that an undo or a redo may start from. They need the ledger's rows from then on.
         self._in_use = {
             *(row.cursor for row in self._live),
-            *(c.id for c in self.checkpoints if c.kind == "rescue" and c.time > recent),
-            *database.all(int, "SELECT opening FROM turns WHERE outcome = 'running'"),
-            *database.all(int, "SELECT rescue FROM restores WHERE state NOT IN ('done', 'failed')"),
+            *(c.id for c in self.checkpoints if c.kind is CheckpointKind.RESCUE and c.time > recent),
+            *(turn.opening for row in self._live for turn in ledger.of(row.name).turns.running_turns()),
+            *(restore.rescue for restore in ledger.restores.unfinished_anywhere()),
         }
         forks = {row.name for row in self._live}
         self._pinned = {
@@ -58,22 +54,25 @@ class Survey:
             *(
                 c.id
                 for c in self.checkpoints
-                if c.label or (c.kind == "fork" and c.workspace == c.branch in forks)
+                if c.label or (c.kind is CheckpointKind.FORK and c.workspace == c.branch in forks)
             ),
-            *database.all(int, "SELECT checkpoint FROM effects WHERE status IN ('unresolved', 'unknown')"),
+            *(effect.checkpoint for effect in ledger.effects.outstanding()),
         }
         heads = {c.branch: c.id for c in self.checkpoints}
         # Where a branch ends, began or was last adopted. Merging it needs all three.
         self._of_branches = {
             *heads.values(),
-            *(c.parent for c in self.checkpoints if c.kind == "fork"),
+            *(c.parent for c in self.checkpoints if c.kind is CheckpointKind.FORK),
             *{self._by_id[c.merged].branch: c.merged for c in self.checkpoints if c.merged}.values(),
         }
 
     def removable(
         self, keep: int = 0, chosen: Callable[[Checkpoint], bool] = lambda _: True
     ) -> list[Checkpoint]:
-        """Oldest first. A turn that keeps any of the newest checkpoints keeps its opening one, to be undone by."""
+        """The `chosen` checkpoints that may go while the newest `keep` stay, oldest first.
+
+        If any of those newest is part of a turn, the turn's opening checkpoint stays, since undo needs it.
+        """
         newest = self.checkpoints[-keep:] if keep else []
         staying, turns = (
             {*self._pinned, *self._of_branches, *(c.id for c in newest)},
@@ -82,11 +81,13 @@ class Survey:
         return [
             c
             for c in self.checkpoints
-            if c.id not in staying and not (c.kind == "turn-start" and c.turn in turns) and chosen(c)
+            if c.id not in staying
+            and not (c.kind is CheckpointKind.TURN_START and c.turn in turns)
+            and chosen(c)
         ]
 
     def abandoned(self) -> list[Checkpoint]:
-        """Those that no workspace's present state came from."""
+        """The checkpoints that are not ancestors of any workspace's latest one."""
         reached = {row.cursor for row in self._live}
         for checkpoint in reversed(self.checkpoints):
             if checkpoint.id in reached:
@@ -94,7 +95,11 @@ class Survey:
         return [c for c in self.checkpoints if c.id not in reached and c.id not in self._pinned]
 
     def horizons(self, going: list[Checkpoint]) -> dict[str, int]:
-        """The rows that lead up to the oldest checkpoint that stays for its own sake go too."""
+        """For each workspace, the last write that can go along with these checkpoints.
+
+        Writes stay from the oldest remaining checkpoint on. One that remains only for a label, a fork or
+        a branch does not count, since nothing is undone from there.
+        """
         gone, passed, horizons = {c.id for c in going}, set(), dict[str, int]()
         for checkpoint in self.checkpoints:
             landmark = checkpoint.id in self._pinned or checkpoint.id in self._of_branches
@@ -107,6 +112,7 @@ class Survey:
         return horizons
 
     def horizons_before(self, moment: float) -> dict[str, int]:
+        """For each workspace, the last write before `moment` that no undo or redo still needs."""
         horizons, stopped = {}, set()
         for checkpoint in self.checkpoints:
             if checkpoint.time < moment and checkpoint.workspace not in stopped:
@@ -116,112 +122,68 @@ class Survey:
         return horizons
 
 
-def remove(project: Project, removal: Removal, *, repack: bool = False) -> None:
-    """Call under the project's lock, outside any transaction."""
-    database, workspaces, began = project.database, list(project.workspaces.values()), time.time()
-    for workspace in workspaces:
-        with Workspace.synced(workspace):  # the spool refers to objects and kept files too
-            pass
-    with database.transaction():
-        kept_before = {before.data for _, before in _references(project) if before.is_quarantined}
-        _remove_checkpoints(project, removal.checkpoints)
-        _remove_rows(project, removal.horizons)
+def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack: bool = False) -> None:
+    """Carry out a removal. Call under the project's lock, outside any transaction."""
+    ledger, began = project.ledger, time.time()
+    workspaces.take_pending_writes()  # the spool refers to objects and kept files too
+    with ledger.transaction():
+        kept_before = _referenced(ledger, Was.KEPT)
+        ledger.maintenance.remove_checkpoints(removal.checkpoints)
+        for name, horizon in removal.horizons.items():
+            ledger.maintenance.remove_writes(name, horizon)
+        ledger.maintenance.remove_unreferenced()
         if removal.quarantine_bytes is not None:
-            _evict(project, removal.quarantine_bytes)
-        database.run("UPDATE project SET tidied = 0")
-    kept = {before.data for _, before in _references(project) if before.is_quarantined}
-    for name, status in project.quarantine.contents().items():
-        if name not in kept and (name in kept_before or status.st_ctime < began - _UNRECORDED_SECONDS):
-            project.quarantine.discard(name, status.st_size)
-    if mirror := workspaces[0].mirror():
+            _evict(ledger, removal.quarantine_bytes)
+        ledger.project.set_tidied(0)
+    kept = _referenced(ledger, Was.KEPT)
+    for kept_name, status in project.quarantine.contents().items():
+        if kept_name not in kept and (
+            kept_name in kept_before or status.st_ctime < began - _UNRECORDED_SECONDS
+        ):
+            project.quarantine.discard(kept_name, status.st_size)
+    if mirror := workspaces.main.mirror():
         mirror.remove(removal.checkpoints)
     for workspace in workspaces:
         workspace.tracker.pruned()
-        with Workspace.synced(workspace):  # so that `.tm/` has stopped showing what goes next
-            pass
-    project.engine.collect(_roots(project), repack=repack)
-    catalog.rewrite(project.state.catalog, workspaces[0].checkpoints.all())
+    workspaces.take_pending_writes()  # this waits until `.tm/` has stopped showing what goes next
+    project.engine.collect(_roots(ledger), repack=repack)
+    catalog.rewrite(project.state.catalog, ledger.checkpoints.all())
     _remove_dropped_forks(project)
-    database.run("UPDATE project SET tidied = ?", time.time())
-    database.run("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    ledger.project.set_tidied(time.time())
+    ledger.maintenance.compact()
     project.measured = None
 
 
-def _references(project: Project) -> Iterator[tuple[int, Before]]:
-    """The rows that hold content elsewhere, oldest first."""
-    marks = [msgspec.msgpack.encode(Before(was))[1:2] for was in (Was.STORED, Was.KEPT, Was.PATCHED)]
-    sql = "SELECT id, before FROM writes WHERE substr(before, 2, 1) IN (?, ?, ?) ORDER BY id"
-    return ((id, _decode_before(before)) for id, before in project.database.run(sql, *marks))
+def _referenced(ledger: Ledger, place: Was) -> set[bytes]:
+    """The names of the old versions that writes have in the store, or in the quarantine."""
+    return {before.data for _, _, before in ledger.maintenance.references() if before.was is place}
 
 
-def _remove_checkpoints(project: Project, going: list[Checkpoint]) -> None:
-    """Their children are joined to the nearest ancestor that stays."""
-    database = project.database
-    for checkpoint in sorted(going, reverse=True):
-        database.run(
-            "UPDATE checkpoints SET merged = coalesce(merged, ?) WHERE parent = ?",
-            checkpoint.merged,
-            checkpoint.id,
-        )
-    heirs: dict[int | None, int | None] = {}
-    for checkpoint in sorted(going):
-        heirs[checkpoint.id] = heirs.get(checkpoint.parent, checkpoint.parent)
-    for id, parent, merged in database.run("SELECT id, parent, merged FROM checkpoints").fetchall():
-        if id not in heirs and (parent in heirs or merged in heirs):
-            sql = "UPDATE checkpoints SET parent = ?, merged = ? WHERE id = ?"
-            database.run(sql, heirs.get(parent, parent), heirs.get(merged, merged), id)
-    database.run_many("DELETE FROM checkpoints WHERE id = ?", [(id,) for id in heirs])
-    database.run_many("DELETE FROM effects WHERE checkpoint = ?", [(id,) for id in heirs])
-
-
-def _remove_rows(project: Project, horizons: dict[str, int]) -> None:
-    database = project.database
-    for name, horizon in horizons.items():
-        database.run("DELETE FROM writes WHERE id <= ? AND +workspace = ?", horizon, name)
-        database.run("UPDATE workspaces SET horizon = max(horizon, ?) WHERE name = ?", horizon, name)
-    database.run(
-        """DELETE FROM writes WHERE workspace IN (SELECT name FROM workspaces WHERE dropped IS NOT NULL)
-            AND workspace NOT IN (SELECT workspace FROM checkpoints);
-        DELETE FROM turns WHERE outcome != 'running'
-            AND id NOT IN (SELECT turn FROM checkpoints WHERE turn IS NOT NULL)
-            AND id NOT IN (SELECT turn FROM writes WHERE turn IS NOT NULL)
-            AND id NOT IN (SELECT turn FROM calls WHERE outcome = 'running')
-            AND id NOT IN (SELECT coalesce(turn, 0) FROM positions
-                WHERE id IN (SELECT max(id) FROM positions GROUP BY timeline));
-        DELETE FROM calls WHERE turn NOT IN (SELECT id FROM turns);
-        DELETE FROM restores WHERE state IN ('done', 'failed') AND rescue NOT IN (SELECT id FROM checkpoints)
-            AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL);
-        DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL);
-        DELETE FROM plans"""
-    )
-
-
-def _evict(project: Project, most_bytes: int) -> None:
-    kept = [(id, before.size) for id, before in _references(project) if before.was is Was.KEPT]
+def _evict(ledger: Ledger, most_bytes: int) -> None:
+    kept = [(id, before.size) for id, _, before in ledger.maintenance.references() if before.was is Was.KEPT]
     excess = sum(size for _, size in kept) - most_bytes
     for id, size in kept:
         if excess <= 0:
             break
-        project.database.run("UPDATE writes SET before = ? WHERE id = ?", _EVICTED, id)
+        ledger.maintenance.replace_before(id, _EVICTED)
         excess -= size
 
 
-def _roots(project: Project) -> Roots:
-    checkpoints, rows = project.workspaces[MAIN].checkpoints.all(), all_workspaces(project.database)
+def _roots(ledger: Ledger) -> Roots:
+    checkpoints, rows = ledger.checkpoints.all(), ledger.workspaces.all()
     trees = {c.tree for c in checkpoints} | {
         t for r in rows if r.dropped is None for t in (r.tree, r.lower) if t
     }
-    stored = {before.data for _, before in _references(project) if before.was is Was.STORED}
-    for steps in project.database.all(bytes, "SELECT steps FROM restores WHERE length(steps)"):
-        changes = msgspec.msgpack.decode(steps, type=list[Change])
-        stored |= {entry.id for c in changes for entry in (c.before, c.after) if entry and entry.has_content}
+    stored = _referenced(ledger, Was.STORED)
+    for restore in ledger.restores.unfinished_anywhere():
+        stored |= {
+            entry.id for c in restore.steps for entry in (c.before, c.after) if entry and entry.has_content
+        }
     return Roots(trees, stored, {f"checkpoints/{c.name}": c.git_commit for c in checkpoints if c.git_commit})
 
 
 def _remove_dropped_forks(project: Project) -> None:
-    sql = """SELECT name FROM workspaces WHERE dropped IS NOT NULL AND name NOT IN (SELECT workspace FROM checkpoints)
-        AND name NOT IN (SELECT parent FROM workspaces WHERE parent IS NOT NULL)"""
-    while names := project.database.all(str, sql):
+    while names := project.ledger.workspaces.unneeded():
         for name in names:
             shutil.rmtree(project.state.of_workspace(name), ignore_errors=True)
-            project.database.run("DELETE FROM workspaces WHERE name = ?", name)
+            project.ledger.maintenance.remove_workspace(name)

@@ -4,16 +4,17 @@ import os
 import time
 
 from tmfs.capture.capturer import Snapshot
-from tmfs.capture.scanner import TOO_LARGE
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
-from tmfs.ledger.workspaces import all_workspaces
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
+from tmfs.store import trees
+from tmfs.store.entry import Kind
 from tmfs.system import files
 from tmfs.upkeep import pruning
 from tmfs.upkeep.pruning import Removal, Survey
 from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 
-# However old they are, a project that was left alone keeps this many.
+# The newest checkpoints are kept whatever their age, so a project that was left alone still has some.
 KEEP = 20
 _INTERVAL_SECONDS = 6 * 3600
 _RETRY_SECONDS = 60
@@ -21,7 +22,7 @@ _FULL, _ROOMY = 0.9, 0.6
 
 
 def usage(project: Project) -> dict[str, tuple[int, int]]:
-    """Bytes and files, by what they are for."""
+    """The number of bytes and files in each part of the state."""
     state = project.state
     parts = {
         "checkpoints": [project.engine.directory],
@@ -38,7 +39,7 @@ def usage(project: Project) -> dict[str, tuple[int, int]]:
 
 
 def used_bytes(project: Project) -> int:
-    """Of the history. Forks' working files are the user's own, and no prune could free them."""
+    """The size of the history. Forks' working files do not count, since no prune could free them."""
     if project.measured is None:
         parts = usage(project)
         project.measured = parts["checkpoints"][0] - project.engine.bytes_written
@@ -47,7 +48,7 @@ def used_bytes(project: Project) -> int:
 
 
 def is_due(project: Project) -> bool:
-    settings, since = project.settings, time.time() - project.database.value("SELECT tidied FROM project")
+    settings, since = project.settings, time.time() - project.ledger.project.tidied()
     ages = (settings.retention_max_age_ms, settings.ledger_max_age_ms, settings.tool_checkpoint_max_age_ms)
     if since > min(_INTERVAL_SECONDS, *(age / 1000 for age in ages if age), _INTERVAL_SECONDS):
         return True
@@ -66,19 +67,19 @@ def _quarantine_is_full(project: Project) -> bool:
     return 0 < project.settings.max_quarantine_bytes * _FULL < project.quarantine.estimate()
 
 
-def tidy(project: Project) -> None:
+def tidy(project: Project, workspaces: Workspaces) -> None:
     """Remove what has outlived its age limit, and make room if the disk or the quarantine is nearly full."""
     with project.lock:
-        settings, survey, now = project.settings, Survey(project), time.time()
+        settings, survey, now = project.settings, Survey(project.ledger), time.time()
         pressed = settings.auto_prune and _disk_is_low(project)
 
         def is_old(checkpoint: Checkpoint) -> bool:
             ages = [
                 settings.retention_max_age_ms,
-                settings.tool_checkpoint_max_age_ms * (checkpoint.kind == "call"),
+                settings.tool_checkpoint_max_age_ms * (checkpoint.kind is CheckpointKind.CALL),
             ]
             return any(0 < age / 1000 < now - checkpoint.time for age in ages) or (
-                pressed and checkpoint.kind == "call"
+                pressed and checkpoint.kind is CheckpointKind.CALL
             )
 
         going = survey.removable(KEEP, is_old)
@@ -87,18 +88,18 @@ def tidy(project: Project) -> None:
             if settings.ledger_max_age_ms
             else {}
         )
-        rows = {row.name: row.horizon for row in all_workspaces(project.database)}
+        rows = {row.name: row.horizon for row in project.ledger.workspaces.all()}
         horizons = {name: horizon for name, horizon in horizons.items() if horizon > rows.get(name, horizon)}
         full = settings.auto_prune and _quarantine_is_full(project)
         room = int(settings.max_quarantine_bytes * _ROOMY) if full else None
-        if going or horizons or full or not project.database.value("SELECT tidied FROM project"):
-            pruning.remove(project, Removal(going, horizons, room))
+        if going or horizons or full or not project.ledger.project.tidied():
+            pruning.remove(project, workspaces, Removal(going, horizons, room))
         else:
-            project.database.run("UPDATE project SET tidied = ?", now)
+            project.ledger.project.set_tidied(now)
 
 
-def make_room(project: Project) -> None:
-    """Before a checkpoint that may be refused. A restore's own are never held to a quota."""
+def make_room(project: Project, workspaces: Workspaces) -> None:
+    """Prune until one more checkpoint fits the quotas, or refuse. Restores skip this, so they always work."""
     project.check_settings()
     settings = project.settings
     if not (settings.max_snapshots or settings.max_storage_bytes):
@@ -106,8 +107,8 @@ def make_room(project: Project) -> None:
     for step in (_thin_calls, _halve_quarantine, *[_remove_oldest] * 8) if settings.auto_prune else ():
         if _excess(project) is None:
             return
-        if removal := step(project, Survey(project)):
-            pruning.remove(project, removal, repack=bool(settings.max_storage_bytes))
+        if removal := step(project, Survey(project.ledger)):
+            pruning.remove(project, workspaces, removal, repack=bool(settings.max_storage_bytes))
     if excess := _excess(project):
         hint = "Run `tmfs storage` and `tmfs prune`, or raise that setting. Restores still work."
         raise TmfsError("STORAGE_QUOTA_EXCEEDED", f"No checkpoint was taken: {excess}.", hint)
@@ -116,7 +117,7 @@ def make_room(project: Project) -> None:
 def _surplus(project: Project) -> int:
     """How many checkpoints must go for one more to fit."""
     limit = project.settings.max_snapshots
-    return max(0, int(project.database.value("SELECT count(*) FROM checkpoints")) - limit + 1) if limit else 0
+    return max(0, project.ledger.checkpoints.count() - limit + 1) if limit else 0
 
 
 def _is_too_large(project: Project) -> bool:
@@ -135,7 +136,7 @@ def _excess(project: Project) -> str | None:
 
 
 def _thin_calls(project: Project, survey: Survey) -> Removal | None:
-    going = survey.removable(chosen=lambda checkpoint: checkpoint.kind == "call")
+    going = survey.removable(chosen=lambda checkpoint: checkpoint.kind is CheckpointKind.CALL)
     return Removal(going, {}) if going else None
 
 
@@ -145,15 +146,17 @@ def _halve_quarantine(project: Project, survey: Survey) -> Removal | None:
 
 
 def _remove_oldest(project: Project, survey: Survey) -> Removal | None:
-    # The last turn stays, or the very checkpoint that is wanted would end its undo.
+    # The last turn stays, so that making room for a checkpoint never takes away the latest undo.
     candidates = survey.removable(1)
     going = candidates[: max(_surplus(project), (len(candidates) + 1) // 2 * _is_too_large(project))]
     return Removal(going, survey.horizons(going)) if going else None
 
 
 def check_complete(project: Project, snapshot: Snapshot) -> None:
+    """Refuse a snapshot that left files out for their size, unless the settings allow that."""
+    entries = {path: trees.lookup(project.engine, snapshot.tree, path) for path in snapshot.incomplete}
     omitted = sorted(
-        os.fsdecode(path) for path, why in snapshot.incomplete.items() if why.startswith(TOO_LARGE)
+        os.fsdecode(path) for path, entry in entries.items() if entry and entry.kind is Kind.OMITTED
     )
     if omitted and not project.settings.allow_partial_snapshots:
         raise TmfsError(

@@ -9,7 +9,7 @@ import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.ledger import catalog
-from tmfs.ledger.checkpoints import NOWHERE, Checkpoint
+from tmfs.ledger.checkpoints import NOWHERE, Checkpoint, CheckpointKind
 from tmfs.state import State
 from tmfs.system import mounts
 from tmfs.workspace.workspace import Workspace
@@ -33,7 +33,7 @@ def set_aside(state: State) -> str:
         if mount.project == state.project:
             mounts.detach(mount.path)
     aside = tempfile.mkdtemp(prefix="damaged-", dir=state.directory)
-    # The database last, so that this can be cut short and run again.
+    # The database goes last, so that this can be cut short and run again.
     for path in (
         state.quarantine,
         *sorted(glob.glob(f"{glob.escape(state.directory)}/ledger.*"), reverse=True),
@@ -44,19 +44,30 @@ def set_aside(state: State) -> str:
 
 
 def take_missing_checkpoints(workspace: Workspace) -> None:
-    """Those that the catalog lists and the ledger has lost, before their ids or objects can be used again."""
-    first, nothing = workspace.checkpoints.next_id(), msgspec.msgpack.encode({})
-    if not (missing := [each for each in catalog.read(workspace.project.state.catalog) if each.id >= first]):
+    """Add the checkpoints that the catalog lists and the ledger has lost.
+
+    This must run at the start, before their ids are reused or their objects collected.
+    """
+    first, nothing = workspace.ledger.checkpoints.next_id(), msgspec.msgpack.encode({})
+    if not (missing := [each for each in catalog.read(workspace.state.catalog) if each.id >= first]):
         return
     log.warning("the ledger had lost %d checkpoints, which are back without their authors", len(missing))
-    with workspace.database.transaction():
+    with workspace.ledger.transaction():
         for id, time, tree, branch in missing:
-            parent = workspace.checkpoints.head_of(branch)
+            parent = workspace.ledger.checkpoints.head_of(branch)
             commit = workspace.engine.commit(tree, None, "salvaged", time)
             facts = (time, tree, commit, nothing, 0, workspace.count_changes(parent, tree), nothing)
             workspace.add_checkpoint(
                 Checkpoint(
-                    id, NOWHERE, branch, parent.id if parent else None, "salvaged", *facts, None, None, None
+                    id,
+                    NOWHERE,
+                    branch,
+                    parent.id if parent else None,
+                    CheckpointKind.SALVAGED,
+                    *facts,
+                    None,
+                    None,
+                    None,
                 )
             )
         workspace.engine.flush()

@@ -1,260 +1,153 @@
-"""Forks: workspaces of their own over a checkpoint, and their lives."""
+"""Making forks, and dropping them."""
 
-import logging
 import os
-import re
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from tmfs.capture.capturer import Snapshot
 from tmfs.capture.live_files import read_path
-from tmfs.capture.trackers import MountTracker, Tracker
 from tmfs.errors import TmfsError
-from tmfs.fs.launch import Layers
-from tmfs.fs.stored_files import stored_number
-from tmfs.git.repository import Repository
-from tmfs.ledger.checkpoints import LATEST, Checkpoint, id_of
-from tmfs.ledger.workspaces import all_workspaces
-from tmfs.paths import join, split
-from tmfs.state import MAIN
+from tmfs.git import fork_repositories
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
+from tmfs.paths import ancestors, join, printable, split
+from tmfs.settings import PreservedPaths
+from tmfs.state import State
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
-from tmfs.system import files, mounts, processes, syscalls
-from tmfs.workspace import fork_repositories, mounting
+from tmfs.system import files, processes
+from tmfs.workspace import mounting
+from tmfs.workspace.fork import Fork, lenders_for
 from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
-log = logging.getLogger(__name__)
-
-_NAME = re.compile(r"(?!.*\.\.)(?!.*/\.?(?:/|\Z))[A-Za-z0-9][A-Za-z0-9._/-]{0,127}")
-_CLOSED = -1
-# Its files are dated this much earlier, so that any edit shows to tools that compare whole seconds.
+# A fork's files are dated this much earlier, so that any edit shows to tools that compare whole seconds.
 _BACKDATED_SECONDS = 2
 
 
-class Fork(Workspace):
-    """Its files exist only through its mount, so that is where captures read."""
-
-    def __init__(self, project: Project, name: str) -> None:
-        super().__init__(project, name, _CLOSED, project.state.fork_path(name))
-        row = self.record.read()
-        assert row.parent is not None and row.lower is not None and row.created is not None
-        self.parent = project.workspaces[row.parent]
-        self.upper = project.state.upper(name)
-        self.lower, self.created = row.lower, row.created
-        self._mounting = False
-
-    @property
-    def root(self) -> int:
-        if self._root == _CLOSED:
-            if (mount := self.tracker.mount) is None:
-                hint = f"Run `tmfs -C {self.real_path} mount`."
-                raise TmfsError("NOT_MOUNTED", f"The fork {self.name} is not mounted.", hint)
-            root = os.open(mount.path, files.DIRECTORY)
-            if os.fstat(root).st_dev != mount.device:  # the bare mount point would read as an empty tree
-                os.close(root)
-                raise ConnectionAbortedError
-            self._root = root
-        return self._root
-
-    @property
-    def real_path(self) -> str:
-        return self._opened_at
-
-    def release_files(self) -> None:
-        if self._root != _CLOSED:
-            root, self._root = self._root, _CLOSED
-            os.close(root)
-
-    def use(self, tracker: Tracker) -> None:
-        self.release_files()
-        super().use(tracker)
-
-    def prepare_mount(self) -> tuple[str, Layers]:
-        parent, layered = self.parent, isinstance(self.parent, Fork)
-        if layered:
-            mounting.ensure(parent)
-        os.makedirs(self.real_path, exist_ok=True)
-        lenders = tuple(tuple(map(str, paths)) for paths in fork_repositories.lenders_of(self).values())
-        source = parent.path if layered else f"/proc/{os.getpid()}/fd/{parent.root}"
-        known_as = tuple({parent.path, parent.real_path})
-        return self.upper, Layers(self.lower, self.created, source, not layered, known_as, lenders)
-
-    def find_repository(self) -> Repository | None:
-        return Repository(self.real_path) if os.path.lexists(f"{self.upper}/.git") else None
-
-    def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None:
-        # Any change at or below a path puts it in the upper directory, and a move changes its path.
-        if status.st_ino != stored_number(path) or files.lstat_or_none(join(os.fsencode(self.upper), path)):
-            return None
-        return trees.lookup(self.engine, self.lower, path)
-
-    def sync(self, paths: list[bytes]) -> None:
-        if len(paths) <= files.MOST_SINGLE_SYNCS:
-            super().sync(paths)
-            return
-        with files.opened(self.upper, files.DIRECTORY) as upper:  # a syncfs does not pass through FUSE
-            syscalls.sync_file_system(upper)
-
-    @contextmanager
-    def synced(self) -> Iterator[None]:
-        """With its file server gone, a fork has no files. So that one is started again."""
-        with self.project.lock:
-            if not self._mounting and self.record.read().mode == "mount":
-                self._mounting = True
-                try:
-                    mounting.ensure(self)
-                finally:
-                    self._mounting = False
-            with super().synced():
-                yield
-
-
-def reopen_all(project: Project) -> None:
-    state = project.state
-    for row in all_workspaces(project.database):
-        if row.parent is not None and row.dropped is None:
-            fork = Fork(project, row.name)
-            with suppress(ConnectionError):
-                tracker = MountTracker(state.server_socket(row.name), state.project, row.name)
-                os.close(tracker.root)
-                fork.use(tracker)
-                fork.capturer.trust_ledger()
-            mounts.clear_if_dead(state.project, row.name)
-
-
-def find(project: Project, name: str) -> Workspace:
-    if workspace := project.workspaces.get(name):
-        return workspace
-    if any(row.name == name for row in all_workspaces(project.database)):
-        hint = f"Its checkpoints remain: `tmfs fork {name} NEW-NAME` in the project opens them again."
-        raise TmfsError("BRANCH_NOT_FOUND", f"The fork {name} was dropped.", hint)
-    raise TmfsError("BRANCH_NOT_FOUND", f"There is no fork named {name!r}.", "`tmfs tree` shows the forks.")
-
-
-def descendants(workspace: Workspace) -> list[Fork]:
-    """Its forks and theirs, each after its parent."""
-    found: list[Fork] = []
-    for other in list(workspace.project.workspaces.values()):
-        if isinstance(other, Fork) and other.parent in (workspace, *found):
-            found.append(other)
-    return found
-
-
-def check_new_branch(workspace: Workspace, name: str) -> None:
-    if not _NAME.fullmatch(name) or name == LATEST or id_of(name) is not None:
-        raise TmfsError(
-            "BAD_BRANCH_NAME",
-            f"{name[:200]!r} cannot be the name of a branch.",
-            "Use up to 128 letters, digits and ._/- and start with a letter or digit. "
-            "It may not hold `..`, end in `/`, or look like a checkpoint's id.",
-        )
-    labels = workspace.database.all(str, "SELECT label FROM checkpoints WHERE label = ?", name)
-    for used in (MAIN, *workspace.checkpoints.branch_heads(), *labels):
-        if (used + "/").startswith(name + "/") or name.startswith(used + "/"):
-            raise TmfsError(
-                "BRANCH_EXISTS", f"The name {used!r} is in use.", "Choose another; `tmfs tree` shows them."
-            )
-
-
-def create(workspace: Workspace, base: Checkpoint, name: str) -> tuple[Fork, list[str]]:
-    """Make a fork and mount it. Also returns what the user should know. Call under the project's lock."""
-    project, engine = workspace.project, workspace.engine
-    check_new_branch(workspace, name)
+def create(
+    project: Project, workspaces: Workspaces, workspace: Workspace, base: Checkpoint, name: str
+) -> tuple[Fork, list[str]]:
+    """Make a fork and mount it. Also returns notes for the user. Call under the project's lock."""
+    ledger = workspace.ledger
+    ledger.checkpoints.check_new_branch(name)
     mounting.check_fuse()
-    parent = project.workspaces.get(base.workspace, workspace)
+    parent = workspaces.get(base.workspace) or workspace
     if isinstance(parent, Fork):
         mounting.ensure(parent)
-    _remove_directories(project, name)  # of an attempt that was cut short
-    server = mounting.spawn_server(project, name)
+    _remove_directories(project.state, name)  # an earlier attempt may have been cut short
+    server = mounting.spawn_server(project.state, project.lock, name)
     try:
-        lower = trees.with_entries(engine, base.tree, _newly_ignored(parent, base))
+        lower = trees.with_entries(project.engine, base.tree, _newly_ignored(parent, base, project.preserved))
         os.makedirs(upper := project.state.upper(name))
         os.chmod(upper, 0o755)
         created = time.time() - _BACKDATED_SECONDS
-        notes = fork_repositories.create_all(parent, base, upper)
-        with project.database.transaction():
-            columns = {"branch": name, "parent": parent.name, "base": base.id, "cursor": base.id}
-            position = workspace.writes.position()
-            project.database.insert(
-                "workspaces",
-                name=name,
-                lower=lower,
-                tree=lower,
-                created=created,
-                captured=position,
-                **columns,
-            )
-            fork = Fork(project, name)
-            fork.record_checkpoint(Snapshot(lower, base.repositories, position, base.incomplete), "fork")
+        notes = _create_repositories(parent, base, upper)
+        with ledger.transaction():
+            position = ledger.writes.position()
+            ledger.workspaces.add_fork(name, parent.name, base.id, lower, created, position)
+            fork = workspaces.open_fork(name, parent)
+            snapshot = Snapshot(lower, base.repositories, position, base.incomplete)
+            fork.record_checkpoint(snapshot, CheckpointKind.FORK)
         mounting.start(fork, mounted=True, server=server)
     except BaseException:
-        discard(project, name)
+        discard(project, workspaces, name)
         server.abandon()
         raise
     return fork, notes
 
 
-def _newly_ignored(parent: Workspace, base: Checkpoint) -> dict[bytes, Entry]:
-    """What the parent has installed or built since the checkpoint is of use too."""
+def _create_repositories(parent: Workspace, base: Checkpoint, upper: str) -> list[str]:
+    """Give the fork a repository for each that the checkpoint recorded. Returns notes on those that start empty."""
+    notes, lenders = [], lenders_for(parent, base)
+    for index, (path, state) in enumerate(sorted(base.repositories.items())):
+        source = parent.capturer.repository(path)
+        if not fork_repositories.create(source, state, upper, path, index, lenders[path]):
+            where = f" in {printable(path)}" if path else ""
+            notes.append(
+                f"The commit that {base.name} was made on is gone, so the repository{where} starts empty."
+            )
+    for path in sorted({p for top in base.repositories for p in (top, *ancestors(top)) if p}, reverse=True):
+        if entry := trees.lookup(parent.engine, base.tree, path):
+            os.chmod(os.path.join(upper, os.fsdecode(path)), entry.mode or 0o755)
+    return notes
+
+
+def keep_commits(workspace: Workspace, fork: str) -> list[str]:
+    """Copy the commits made in a fork to the workspace's repositories. Returns the refs that hold them."""
+    state, rows, checkpoints = workspace.state, workspace.ledger.workspaces, workspace.ledger.checkpoints
+    row, head = rows.find(fork), checkpoints.head_of(fork)
+    if row is None or row.base is None or head is None:
+        return []
+    top = state.upper(fork) if row.dropped else state.fork_path(fork)
+    uppers = [
+        state.upper(name) for name in set(rows.forks_above(fork)) - set(rows.forks_above(workspace.name))
+    ]
+    began, prefix = checkpoints.get(row.base).repositories, f"{workspace.settings.ref_prefix}/forks/{fork}"
+    return [
+        reference + (f" in {printable(path)}" if path else "")
+        for path in head.repositories
+        if (target := workspace.capturer.repository(path))
+        for reference in fork_repositories.keep_commits(top, path, target, began.get(path), uppers, prefix)
+    ]
+
+
+def _newly_ignored(parent: Workspace, base: Checkpoint, preserved: PreservedPaths) -> dict[bytes, Entry]:
+    """The ignored paths that the parent has gained since the checkpoint, such as packages. The fork gets them too."""
     changes = list(trees.diff(parent.engine, base.tree, parent.capture().tree))
     same_rules = not any(split(change.path)[1] == b".gitignore" for change in changes)
     return {
         path: after
         for path, before, after in changes
         if before is None and after and after.kind is Kind.IGNORED and split(path)[1] != b".git"
-        if same_rules or path in parent.project.preserved
+        if same_rules or path in preserved
     }
 
 
-def discard(project: Project, name: str) -> None:
-    """Take away every trace of a fork that was never handed over."""
-    if fork := project.workspaces.pop(name, None):
-        with suppress(IndexError):  # its row was rolled back
+def discard(project: Project, workspaces: Workspaces, name: str) -> None:
+    """Remove every trace of a fork that was never handed over to the user."""
+    if fork := workspaces.forget(name):
+        if project.ledger.workspaces.find(name):  # its row may have been rolled back
             mounting.stop(fork)
-        if first := fork.checkpoints.first():
+        if first := fork.ledger.checkpoints.first():
             project.engine.unpublish(f"checkpoints/{first.name}")
-    with project.database.transaction():
-        for table in ("checkpoints", "files", "writes", "notices"):
-            project.database.run(f"DELETE FROM {table} WHERE workspace = ?", name)
-        project.database.run("DELETE FROM workspaces WHERE name = ?", name)
-    _remove_directories(project, name)
+    project.ledger.maintenance.remove_workspace(name)
+    _remove_directories(project.state, name)
 
 
-def _remove_directories(project: Project, name: str) -> None:
-    shutil.rmtree(project.state.of_workspace(name), ignore_errors=True)
+def _remove_directories(state: State, name: str) -> None:
+    shutil.rmtree(state.of_workspace(name), ignore_errors=True)
     with suppress(OSError):
-        os.rmdir(project.state.fork_path(name))
+        os.rmdir(state.fork_path(name))
 
 
-def drop(fork: Fork, caller: int) -> Checkpoint:
+def drop(project: Project, workspaces: Workspaces, fork: Fork, caller: int) -> Checkpoint:
     """Unmount a fork for good. Its last checkpoint, and what is left of its upper directory, hold all of it."""
-    _check_unused(fork, caller)
+    _check_unused(fork, workspaces.descendants(fork), caller)
     mounting.ensure(fork)
-    last = fork.checkpoint_if_changed("drop")
+    last = fork.checkpoint_if_changed(CheckpointKind.DROP)
     mounting.stop(fork)
-    fork_repositories.borrow_directly(fork)
-    with fork.database.transaction():
-        fork.record.update(dropped=time.time())
-        fork.database.run("DELETE FROM files WHERE workspace = ?", fork.name)
-    del fork.project.workspaces[fork.name]
+    fork_repositories.borrow_directly(fork.upper, fork.lenders())
+    with fork.ledger.transaction():
+        fork.ledger.record.update(dropped=time.time())
+        fork.ledger.stat_cache.clear()
+    workspaces.forget(fork.name)
     with suppress(OSError):
         os.rmdir(fork.real_path)
     with files.opened(fork.upper, files.DIRECTORY) as upper:
-        _thin(fork, upper, b"", last.tree)
+        _thin(project, upper, b"", last.tree)
     return last
 
 
-def _check_unused(fork: Fork, caller: int) -> None:
+def _check_unused(fork: Fork, children: list[Fork], caller: int) -> None:
     inside = {*processes.working_in(fork.path), *(file.pid for file in processes.open_files(fork.path))}
-    if children := descendants(fork):
+    if children:
         cause, hint = (
             f"has forks of its own: {', '.join(child.name for child in children)}",
             "Drop those first.",
         )
-    elif running := fork.turns.running_turns():
+    elif running := fork.ledger.turns.running_turns():
         cause, hint = (
             f"is in use by the session {running[0].session}",
             "Wait for its turn to end, or stop it.",
@@ -267,21 +160,21 @@ def _check_unused(fork: Fork, caller: int) -> None:
     raise TmfsError("FORK_IN_USE", f"The fork {fork.name} {cause}.", hint)
 
 
-def _thin(fork: Fork, upper: int, directory: bytes, tree: bytes) -> None:
+def _thin(project: Project, upper: int, directory: bytes, tree: bytes) -> None:
     """Remove from an upper directory what `tree` holds, and what is regenerable."""
     for name, is_directory in files.list_directory(upper, directory).items():
         path = join(directory, name)
-        if (held := trees.lookup(fork.engine, tree, path)) is None:
+        if (held := trees.lookup(project.engine, tree, path)) is None:
             continue
         with suppress(OSError):  # whatever cannot be removed stays
-            if held.is_left_out and is_directory and path in fork.project.preserved:
+            if held.is_left_out and is_directory and path in project.preserved:
                 shutil.rmtree(path, dir_fd=upper)
             elif held.is_directory and is_directory:
-                _thin(fork, upper, path, tree)
+                _thin(project, upper, path, tree)
                 os.rmdir(path, dir_fd=upper)
             elif (
                 held.has_content
-                and (reading := read_path(upper, path, fork.engine.hash))
+                and (reading := read_path(upper, path, project.engine.hash))
                 and reading.entry == held
             ):
                 os.unlink(path, dir_fd=upper)

@@ -3,15 +3,16 @@
 import importlib.util
 import os
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 import msgspec
 
 from tmfs.capture.trackers import MountTracker, Tracker, WatchTracker
 from tmfs.errors import TmfsError
-from tmfs.fs.launch import Launch
-from tmfs.ledger.workspaces import WorkspaceRecord
-from tmfs.state import MAIN, state_of
+from tmfs.ledger.checkpoints import CheckpointKind
+from tmfs.ledger.workspaces import TrackingMode
+from tmfs.paths import within
+from tmfs.state import MAIN, State, state_of
 from tmfs.store.git import GitEngine
 from tmfs.system import background, files, mounts, processes
 from tmfs.workspace.project import Project
@@ -41,15 +42,15 @@ def check_fuse() -> None:
 
 
 def reopen(project: Project, root: str | None) -> Workspace:
-    """Pick the project's own workspace up as the last orchestrator left it. Its file server may still run."""
-    state, name, record = project.state, MAIN, WorkspaceRecord(project.database, MAIN)
+    """Open the project's own workspace as the last orchestrator left it. Its file server may still run."""
+    state, name, record = project.state, MAIN, project.ledger.record
     try:
         tracker = MountTracker(state.server_socket(name), state.project, name)
     except ConnectionError:
         mounts.clear_if_dead(state.project, name)
         path = _find_root(project, [root, os.fsdecode(record.read().root or b"")])
         workspace = Workspace(project, name, os.open(path, files.DIRECTORY), path)
-        if record.read().mode == "no-mount":
+        if record.read().mode is TrackingMode.NO_MOUNT:
             workspace.use(WatchTracker.or_scan(workspace.root))
     else:
         workspace = Workspace(project, name, tracker.root, root or "")
@@ -71,50 +72,57 @@ def _find_root(project: Project, candidates: list[str | None]) -> str:
 
 
 def is_on(workspace: Workspace) -> bool:
-    return workspace.tracker.mount is not None or workspace.record.read().mode == "no-mount"
+    return workspace.tracker.mount is not None or workspace.ledger.record.read().mode is TrackingMode.NO_MOUNT
 
 
-def spawn_server(project: Project, workspace: str) -> background.Starting:
+def spawn_server(state: State, lock: AbstractContextManager[object], workspace: str) -> background.Starting:
+    """Start a file server's process. It waits to be told what to mount."""
+
     def uncover() -> None:
         # libfuse's `auto_unmount` now and then leaves a dead mount in place.
-        with suppress(OSError), project.lock:
-            mounts.clear_if_dead(project.state.project, workspace)
+        with suppress(OSError), lock:
+            mounts.clear_if_dead(state.project, workspace)
 
-    return background.Starting("tmfs.fs.fuse.server", project.state.log, uncover)
+    return background.Starting("tmfs.fs.fuse.server", state.log, uncover)
 
 
 def start(
     workspace: Workspace, *, mounted: bool, at: str | None = None, server: background.Starting | None = None
 ) -> None:
     """Track the workspace in the given way, and take a checkpoint of how it stands."""
-    with workspace.project.lock:
+    with workspace.lock:
         with workspace.synced():  # notices a dead server, and takes in what it left
-            row = workspace.record.read()
+            row = workspace.ledger.record.read()
         if row.tree is None:
             _borrow_packs(workspace)
         if mounted and workspace.tracker.mount:
             if at is not None and at != workspace.path:
                 raise _already_mounted(workspace)
-            if row.cursor is not None and row.mode == "mount":
+            if row.cursor is not None and row.mode is TrackingMode.MOUNT:
                 return
         elif mounted:
             _release(workspace)
             _mount(workspace, at or workspace.real_path, server)
         elif workspace.tracker.mount:
             raise _already_mounted(workspace)
-        elif row.mode == "no-mount" and row.cursor is not None:
+        elif row.mode is TrackingMode.NO_MOUNT and row.cursor is not None:
             return
         else:
             _release(workspace)
             workspace.use(WatchTracker.or_scan(workspace.root))
         where = workspace.path
         mount_at = None if where == workspace.real_path else os.fsencode(where)
-        workspace.record.update(mode="mount" if mounted else "no-mount", mount_at=mount_at)
-        workspace.checkpoint_if_changed("mount")
+        workspace.ledger.record.update(
+            mode=TrackingMode.MOUNT if mounted else TrackingMode.NO_MOUNT, mount_at=mount_at
+        )
+        workspace.checkpoint_if_changed(CheckpointKind.MOUNT)
 
 
 def _borrow_packs(workspace: Workspace) -> None:
-    """Worth it for a large tree, unless its history is larger by far. It is only ever a saving."""
+    """Share the repository's packs with the store, to spare the first checkpoint from copying a large tree.
+
+    A history that is far larger than the tree is not worth holding on to. A failure only costs time.
+    """
     with suppress(OSError):
         index = os.stat(".git/index", dir_fd=workspace.root).st_size
         if isinstance(workspace.engine, GitEngine) and index > _SMALLEST_INDEX_TO_BORROW:
@@ -124,16 +132,16 @@ def _borrow_packs(workspace: Workspace) -> None:
 
 def ensure(workspace: Workspace) -> None:
     """Track the workspace as the user last asked; if they never did, or unmounted it, mount it in place."""
-    with workspace.project.lock:
-        row, mount = workspace.record.read(), workspace.tracker.mount
-        if row.cursor is None or not (row.mode == "no-mount" or (mount and not mount.is_dead())):
-            at = os.fsdecode(row.mount_at) if row.mount_at and row.mode == "mount" else None
-            start(workspace, mounted=row.mode != "no-mount", at=at)
+    with workspace.lock:
+        row, mount = workspace.ledger.record.read(), workspace.tracker.mount
+        if row.cursor is None or not (row.mode is TrackingMode.NO_MOUNT or (mount and not mount.is_dead())):
+            at = os.fsdecode(row.mount_at) if row.mount_at and row.mode is TrackingMode.MOUNT else None
+            start(workspace, mounted=row.mode is not TrackingMode.NO_MOUNT, at=at)
 
 
 def stop(workspace: Workspace) -> None:
-    with workspace.project.lock:
-        workspace.record.update(mode="off")
+    with workspace.lock:
+        workspace.ledger.record.update(mode=TrackingMode.OFF)
         _release(workspace)
         with workspace.synced():
             pass
@@ -156,8 +164,7 @@ def _already_mounted(workspace: Workspace) -> TmfsError:
 
 def _mount(workspace: Workspace, mount_point: str, server: background.Starting | None) -> None:
     check_fuse()
-    workspace.project.check_settings()
-    root, state = workspace.real_path, workspace.project.state
+    root, state = workspace.real_path, workspace.state
     if mount_point != root:
         _prepare_mount_point(root, mount_point)
     locks = [file for file in processes.open_files(root) if file.locked]
@@ -169,20 +176,8 @@ def _mount(workspace: Workspace, mount_point: str, server: background.Starting |
             "Stop that program, mount, and start it again.",
             sorted({file.path for file in locks}),
         )
-    with workspace.synced():  # a server that was just detached may have left a segment
-        first_segment = workspace.record.read().segment + 1
-    written, layers = workspace.prepare_mount()
-    launch = Launch(
-        state.directory,
-        workspace.name,
-        written,
-        mount_point,
-        first_segment,
-        workspace.project.settings,
-        workspace.project.keys,
-        layers,
-    )
-    server = server or spawn_server(workspace.project, workspace.name)
+    launch = workspace.launch_at(mount_point)
+    server = server or spawn_server(state, workspace.lock, workspace.name)
     server.begin(msgspec.to_builtins(launch))
     tracker = MountTracker(state.server_socket(workspace.name), state.project, workspace.name)
     os.close(tracker.root)
@@ -190,7 +185,7 @@ def _mount(workspace: Workspace, mount_point: str, server: background.Starting |
 
 
 def _prepare_mount_point(root: str, mount_point: str) -> None:
-    if (mount_point + "/").startswith(root + "/") or (root + "/").startswith(mount_point + "/"):
+    if within(mount_point, root) or within(root, mount_point):
         cause = f"{mount_point} and the workspace {root} lie one inside the other."
     elif os.path.lexists(mount_point) and (not os.path.isdir(mount_point) or os.listdir(mount_point)):
         cause = f"{mount_point} is not an empty directory, and mounting there would hide what it holds."

@@ -9,23 +9,23 @@ from tmfs.settings import native_paths
 from tmfs.store import trees
 from tmfs.store.entry import Kind
 from tmfs.system import files
-from tmfs.workspace.forks import Fork
+from tmfs.workspace.fork import Fork
 from tmfs.workspace.workspace import Workspace
 
 
 def prepare_native_paths(workspace: Workspace) -> dict[str, bool]:
-    """Each of the paths, and whether it can be bound. A fork's files are in no one directory of the disk."""
+    """Say for each native path whether it can be bound. None can in a fork, whose files exist only in its mount."""
     if workspace.tracker.mount is None or isinstance(workspace, Fork):
         return {}
-    return {os.fsdecode(path): _provide(workspace, path) for path in native_paths(workspace.project.settings)}
+    return {os.fsdecode(path): _provide(workspace, path) for path in native_paths(workspace.settings)}
 
 
 def _provide(workspace: Workspace, path: bytes) -> bool:
-    """Make the directory if it is missing. False unless it is one that checkpoints leave out."""
+    """Make the directory if it is missing, and say whether it is one that checkpoints leave out."""
     directory, name = split(path)
     with (
         suppress(OSError),
-        workspace.project.lock,
+        workspace.lock,
         workspace.opened_for_writing() as root,
         files.directory_at(root, directory) as parent,
     ):

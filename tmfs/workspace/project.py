@@ -1,17 +1,15 @@
 """What a workspace and its forks share: the ledger, the store, and one lock."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from tmfs import configuration
 from tmfs.errors import TmfsError
 from tmfs.ledger.database import Database
+from tmfs.ledger.ledger import Ledger
 from tmfs.settings import PreservedPaths
 from tmfs.state import MAIN, State
 from tmfs.store import keyring
@@ -32,17 +30,16 @@ _DECIDE_WHAT_IS_KEPT = (
     "min_free_bytes",
 )
 
-if TYPE_CHECKING:
-    from tmfs.workspace.workspace import Workspace
-
 
 def _choose_engine(state: State, keys: Keys, in_git: Callable[[], bool]) -> str:
-    if os.path.exists(state.store):  # it has outlived its ledger
+    if os.path.exists(state.store):  # the ledger was lost, but the store remains
         return "git" if os.path.exists(f"{state.store}/HEAD") else "manifest"
     return "sealed" if keys.store else "git" if in_git() else "manifest"
 
 
 class Project:
+    """A project's settings, keys and stored history, which its own directory and all its forks use."""
+
     def __init__(self, state: State, in_git: Callable[[], bool]) -> None:
         self.state = state
         self._sources = configuration.fingerprint(state)
@@ -59,35 +56,36 @@ class Project:
             background.log_no_values()
         self.database = Database(state, wanted.state)
         self.database.create_or_check(lambda: _choose_engine(state, wanted, in_git))
-        self.database.run("INSERT OR IGNORE INTO workspaces (name, branch) VALUES (?, ?)", MAIN, MAIN)
+        self.ledger = Ledger(self.database, MAIN)
+        self.ledger.workspaces.add_if_missing(MAIN)
         self.engine = open_engine(self.database.engine, state, wanted.store)
         self.engine.ref_prefix = self.settings.ref_prefix
         self.engine.prepare()
         self.keys = Keys(
             wanted.state if self.database.is_sealed else None,
             wanted.store if self.engine.name == "sealed" else None,
-            wanted.quarantine if self.database.value("SELECT quarantine_sealed FROM project") else None,
+            wanted.quarantine if self.ledger.project.quarantine_is_sealed() else None,
         )
         self.state_seal = keyring.seal_of(self.keys.state)
         self.quarantine = Quarantine(state.quarantine, self.settings, keyring.seal_of(wanted.quarantine))
         shutil.rmtree(state.scratch, ignore_errors=True)
         os.mkdir(state.scratch)
-        # For what has to be readable for a moment. With encryption, that stays off the disk if it can.
+        # A place for temporary plain files. With encryption it is in memory, if the system has such a place.
         self.scratch = (
             next(filter(os.path.isdir, _IN_MEMORY), state.scratch) if any(wanted) else state.scratch
         )
-        # The open ones, each after its parent.
-        self.workspaces: dict[str, Workspace] = {}
+        # Called under the lock when a setting changes which files are captured or kept.
+        self.keeping_listeners: list[Callable[[], None]] = []
         # Held by whatever writes the ledger or the store. Reading needs no lock.
         self.lock = threading.RLock()
-        # Those who want to hear how many files a long capture has read.
+        # Called during a long capture with the number of files read so far.
         self.progress_listeners: list[Callable[[int], None]] = []
-        # The size of the state when it was last measured, less what the engine had written by then.
+        # The store's size when it was last measured, minus what the engine had written by then.
         self.measured: int | None = None
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """The lock, for a command whose user would rather hear that it is busy."""
+        """Take the lock for a user's command, which fails with WORKSPACE_BUSY if the wait is too long."""
         if not self.lock.acquire(
             timeout=min(self.settings.workspace_lock_timeout_ms / 1000, threading.TIMEOUT_MAX)
         ):
@@ -112,9 +110,8 @@ class Project:
             self.preserved, self.quarantine.settings = PreservedPaths(settings), settings
             self.engine.ref_prefix = settings.ref_prefix
             if any(getattr(old, name) != getattr(settings, name) for name in _DECIDE_WHAT_IS_KEPT):
-                for workspace in self.workspaces.values():
-                    workspace.tracker.configure(settings)
-                    workspace.capturer.rescan()
+                for listener in self.keeping_listeners:
+                    listener()
 
     def check_settings(self) -> None:
         """Refuse new work while the settings are bad, or ask for encryption that is not in force."""

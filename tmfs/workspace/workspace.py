@@ -13,17 +13,15 @@ from tmfs.capture.attribution import Attribution
 from tmfs.capture.capturer import Capturer, Snapshot
 from tmfs.capture.trackers import Barrier, Tracker
 from tmfs.errors import TmfsError
-from tmfs.fs.launch import Layers
+from tmfs.fs.launch import Launch, Layers
 from tmfs.git.mirror import Mirror
 from tmfs.git.repository import Repository
 from tmfs.ledger import catalog, spool
-from tmfs.ledger.checkpoints import Checkpoint, Checkpoints, name_of
-from tmfs.ledger.events import Was, Write
-from tmfs.ledger.turns import Turns
-from tmfs.ledger.workspaces import WorkspaceRecord
-from tmfs.ledger.writes import Author, Writes
-from tmfs.paths import is_staging
-from tmfs.state import MAIN
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind, name_of
+from tmfs.ledger.events import Op, Was, Write
+from tmfs.ledger.writes import Author
+from tmfs.paths import is_staging, within
+from tmfs.settings import Settings
 from tmfs.store import trees
 from tmfs.store.entry import Entry
 from tmfs.store.git import GitEngine
@@ -34,24 +32,32 @@ log = logging.getLogger(__name__)
 
 
 class Workspace:
+    """The live files of one directory, and the way from them into the ledger and the store."""
+
     def __init__(self, project: Project, name: str, root: int, path: str) -> None:
         """`root` is a descriptor of the directory from which captures read."""
-        self.project = project
-        self.name = name
+        self._project = project
         self._root = root
         self._opened_at = path
+        self.name = name
+        self.state = project.state
         self.engine = project.engine
-        self.database = database = project.database
-        self.record = WorkspaceRecord(database, name)
-        self.checkpoints = Checkpoints(database, name)
-        self.writes = Writes(database, name)
-        self.turns = Turns(database, name)
+        self.lock = project.lock
+        self.ledger = project.ledger.of(name)
         self.tracker = Tracker()
         self.last_barrier = Barrier()
-        self.capturer = Capturer(self)
-        self._spool = project.state.spool(name)
+        self.capturer = Capturer(self.ledger, self.engine, self, project)
+        self._spool = self.state.spool(name)
         os.makedirs(self._spool, exist_ok=True)
-        project.workspaces[name] = self
+
+    @property
+    def settings(self) -> Settings:
+        return self._project.settings
+
+    @property
+    def main(self) -> "Workspace":
+        """The project's own directory, from which every fork descends."""
+        return self
 
     @property
     def root(self) -> int:
@@ -70,7 +76,18 @@ class Workspace:
         mount = self.tracker.mount
         return mount.path if mount else self.real_path
 
-    def prepare_mount(self) -> tuple[str, Layers | None]:
+    def launch_at(self, mount_point: str) -> Launch:
+        """What a new file server for this workspace is to be started with."""
+        self._project.check_settings()
+        with self.synced():  # a server that was just detached may have left a segment
+            segment = self.ledger.record.read().segment + 1
+        written, layers = self._layers()
+        keys = self._project.keys
+        return Launch(
+            self.state.directory, self.name, written, mount_point, segment, self.settings, keys, layers
+        )
+
+    def _layers(self) -> tuple[str, Layers | None]:
         """The directory that a file server is to write, and what lies under it."""
         return self.real_path, None
 
@@ -89,7 +106,7 @@ class Workspace:
 
     @contextmanager
     def opened_for_writing(self) -> Iterator[int]:
-        """The root through the mount, so that the kernel's caches stay right and watchers hear of it."""
+        """Open the root through the mount, so that the kernel's caches stay right and watchers hear of it."""
         mount = self.tracker.mount
         with files.opened(mount.path if mount else ".", files.DIRECTORY, self.root) as root:
             if mount and os.fstat(root).st_dev != mount.device:
@@ -99,7 +116,7 @@ class Workspace:
             yield root
 
     def relative(self, path: str, cwd: str, *, follow: bool = False) -> bytes | None:
-        """A path as a user or agent gave it, from the root. None if it leads outside."""
+        """Turn a path that a user or agent gave into a workspace path, or None if it leads outside."""
         whole = os.path.join(cwd, path).rstrip("/") or "/"
         directory, name = os.path.split(whole)
         if follow or name in (".", "..") or os.path.realpath(whole) in (self.path, self.real_path):
@@ -107,7 +124,7 @@ class Workspace:
         else:
             resolved = os.path.join(os.path.realpath(directory), name)
         for root in (self.path, self.real_path):
-            if (resolved + "/").startswith(root + "/"):
+            if within(resolved, root):
                 return os.fsencode(resolved[len(root) + 1 :])
         return None
 
@@ -119,14 +136,14 @@ class Workspace:
     def use(self, tracker: Tracker) -> None:
         self.tracker.close()
         self.tracker = tracker
-        mounts.clear_if_dead(self.project.state.project, self.name)
+        mounts.clear_if_dead(self.state.project, self.name)
         self.capturer.note(Barrier(gap=True))
 
     @contextmanager
     def synced(self) -> Iterator[None]:
         """Hold the lock and a transaction in which the ledger has every write up to now."""
-        with self.project.lock, self.database.transaction():
-            agents = {turn.pid for turn in self.turns.running_turns()}
+        with self.lock, self.ledger.transaction():
+            agents = {turn.pid for turn in self.ledger.turns.running_turns()}
             try:
                 self.last_barrier = self.tracker.barrier(sorted(agents))
             except ConnectionError:
@@ -138,25 +155,25 @@ class Workspace:
             yield
 
     def _take_spool(self, last: int | None) -> None:
-        taken = self.record.read().segment
+        taken = self.ledger.record.read().segment
         for segment in spool.segments(self._spool):
             if last is not None and segment > last:
                 break
             if segment > taken:
                 kept: list[bytes] = []
-                self.writes.add(self._attributed(segment, kept))
-                self.project.quarantine.sync(kept)
-                self.record.update(segment=segment)
-            self.database.after_commit(functools.partial(_remove, f"{self._spool}/{segment}"))
+                self.ledger.writes.add(self._attributed(segment, kept))
+                self._project.quarantine.sync(kept)
+                self.ledger.record.update(segment=segment)
+            self.ledger.after_commit(functools.partial(_remove, f"{self._spool}/{segment}"))
 
     def _attributed(self, segment: int, kept: list[bytes]) -> list[tuple[Write, Author]]:
-        attribution = Attribution(self.turns, self.writes)
+        attribution = Attribution(self.ledger.turns, self.ledger.writes)
         rows = []
-        for writer, write in spool.read_segment(self._spool, segment, self.project.state_seal):
+        for writer, write in spool.read_segment(self._spool, segment, self._project.state_seal):
             if is_staging(write.path):
                 continue
-            if write.other and is_staging(write.other) and write.op != "move":
-                op = "create" if write.before.was is Was.ABSENT else "write"
+            if write.other and is_staging(write.other) and write.op is not Op.MOVE:
+                op = Op.CREATE if write.before.was is Was.ABSENT else Op.WRITE
                 write = msgspec.structs.replace(write, op=op, other=None)
             if write.before.is_quarantined:
                 kept.append(write.before.data)
@@ -164,19 +181,19 @@ class Workspace:
         return rows
 
     def capture(self) -> Snapshot:
-        """The live files as a durable tree, without making a checkpoint of it."""
+        """Store the live files as a durable tree, without making a checkpoint of it."""
         with self.synced():
             snapshot = self.capturer.capture()
             self.engine.flush()
         return snapshot
 
-    def checkpoint(self, kind: str, *, merged: int | None = None) -> Checkpoint:
+    def checkpoint(self, kind: CheckpointKind, *, merged: int | None = None) -> Checkpoint:
         with self.synced():
             return self.record_checkpoint(self.capturer.capture(), kind, merged=merged)
 
-    def checkpoint_if_changed(self, kind: str) -> Checkpoint:
+    def checkpoint_if_changed(self, kind: CheckpointKind) -> Checkpoint:
         with self.synced():
-            snapshot, latest = self.capturer.capture(), self.checkpoints.latest()
+            snapshot, latest = self.capturer.capture(), self.ledger.checkpoints.latest()
             self.engine.flush()
             return (
                 latest if latest and latest.tree == snapshot.tree else self.record_checkpoint(snapshot, kind)
@@ -185,17 +202,17 @@ class Workspace:
     def record_checkpoint(
         self,
         snapshot: Snapshot,
-        kind: str,
+        kind: CheckpointKind,
         label: str | None = None,
         turn: int | None = None,
         call: int | None = None,
         merged: int | None = None,
     ) -> Checkpoint:
-        """Objects first, then the row."""
-        with self.database.transaction():
-            row = self.record.read()
-            previous = self.checkpoints.find(row.cursor)
-            id, now = self.checkpoints.next_id(), time.time()
+        """Make a checkpoint of a snapshot. Its objects become durable before its row does."""
+        with self.ledger.transaction():
+            row = self.ledger.record.read()
+            previous = self.ledger.checkpoints.find(row.cursor)
+            id, now = self.ledger.checkpoints.next_id(), time.time()
             parent_commit = previous.git_commit if previous else None
             commit = self.engine.commit(snapshot.tree, parent_commit, f"{name_of(id)} {kind}", now)
             self.engine.flush()
@@ -221,16 +238,16 @@ class Workspace:
         return checkpoint
 
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """Call within a transaction, with its objects flushed."""
-        self.checkpoints.add(checkpoint)
+        """Add a checkpoint whose objects are already flushed. Call within a transaction."""
+        self.ledger.checkpoints.add(checkpoint)
         name = f"checkpoints/{checkpoint.name}"
-        self.database.after_commit(lambda: self.engine.publish(name, checkpoint.tree, checkpoint.git_commit))
-        self.database.after_commit(lambda: catalog.append(self.project.state.catalog, checkpoint))
-        if not self.project.settings.shadow_store and (mirror := self.mirror()):
-            self.database.after_commit(lambda: mirror.add(checkpoint))
+        self.ledger.after_commit(lambda: self.engine.publish(name, checkpoint.tree, checkpoint.git_commit))
+        self.ledger.after_commit(lambda: catalog.append(self.state.catalog, checkpoint))
+        if not self.settings.shadow_store and (mirror := self.mirror()):
+            self.ledger.after_commit(lambda: mirror.add(checkpoint))
 
     def mirror(self) -> Mirror | None:
-        repository = self.project.workspaces[MAIN].capturer.repository(b"")
+        repository = self.main.capturer.repository(b"")
         return Mirror(self.engine, repository) if repository and isinstance(self.engine, GitEngine) else None
 
     def count_changes(self, previous: Checkpoint | None, tree: bytes) -> int:

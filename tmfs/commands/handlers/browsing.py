@@ -9,7 +9,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.render import changes
 from tmfs.commands.render.text import Reply, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.writes import Author, WriteRow, Writes
+from tmfs.ledger.writes import Author, WriteRow
 from tmfs.paths import ancestors, in_git_directory
 from tmfs.store import trees
 from tmfs.store.engine import Engine
@@ -31,7 +31,7 @@ def _side(workspace: Workspace, name: str | None) -> _Side:
     if name is None:
         live = workspace.capture()
         return _Side(live.tree, workspace.name, live.position)
-    checkpoint = workspace.checkpoints.resolve(name)
+    checkpoint = workspace.ledger.checkpoints.resolve(name)
     return _Side(checkpoint.tree, checkpoint.workspace, checkpoint.captured)
 
 
@@ -56,7 +56,7 @@ def _not_found(path: str) -> TmfsError:
 def _writes_between(workspace: Workspace, before: _Side, after: _Side) -> list[WriteRow]:
     """Between two workspaces, these are the writes of the later side's."""
     first, last = sorted((before, after), key=lambda side: side.position)
-    rows = Writes(workspace.database, last.workspace).since(first.position, "id <= ?", last.position)
+    rows = workspace.ledger.of(last.workspace).writes.between(first.position, last.position)
     return [row for row in rows if not in_git_directory(row.path)]
 
 
@@ -64,7 +64,7 @@ def list_changes(context: Context, old: str | None = None, new: str | None = Non
     workspace, engine = context.workspace, context.workspace.engine
     before, after = _sides(workspace, old, new)
     found = {change.path: change for change in trees.diff(engine, before.tree, after.tree)}
-    authors, numbers = Authors(workspace), dict[Author, int]()
+    authors, numbers = Authors(workspace.ledger), dict[Author, int]()
     reply = Reply(authors=[], changes=[])
     written: dict[bytes, set[int]] = defaultdict(set)
     for row in _writes_between(workspace, before, after):

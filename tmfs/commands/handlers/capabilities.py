@@ -18,14 +18,14 @@ _ALWAYS = (
 
 
 def _isolation(workspace: Workspace) -> str:
-    return "shared-lock" if workspace.record.read().parent is None else "isolated-worktree"
+    return "shared-lock" if workspace.ledger.record.read().parent is None else "isolated-worktree"
 
 
 def capabilities(context: Context) -> Reply:
     workspace = context.workspace
-    latest, settings = workspace.checkpoints.latest(), workspace.project.settings
+    latest, settings = workspace.ledger.checkpoints.latest(), workspace.settings
     repositories = latest.repositories if latest else {}
-    in_git, keys = b"" in repositories, workspace.project.keys
+    in_git, keys = b"" in repositories, context.project.keys
     facts = {
         "version": 1,
         "dagStorageFormatVersion": FORMAT_VERSION,
@@ -35,7 +35,7 @@ def capabilities(context: Context) -> Reply:
         "fallback": not in_git,
         "shadowStore": settings.shadow_store,
         "shadowStoreEncryption": keys.store is not None,
-        "shadowStoreMigrationRequired": keys.store != workspace.project.wanted_keys.store,
+        "shadowStoreMigrationRequired": keys.store != context.project.wanted_keys.store,
         "shadowStoreKeyRotation": bool(settings.shadow_store_encryption_previous_key_env),
         "dagStateEncryption": keys.state is not None,
         "dagStateKeyRotation": bool(settings.state_encryption_previous_key_env),

@@ -7,10 +7,8 @@ from tmfs.commands.context import Context
 from tmfs.commands.handlers.conversations import sessions_json
 from tmfs.commands.render.text import Reply, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint, name_of
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind, name_of
 from tmfs.ledger.turns import Turn
-from tmfs.ledger.workspaces import all_workspaces
-from tmfs.ledger.writes import Writes
 from tmfs.restore import aims
 from tmfs.store import trees
 from tmfs.workspace.workspace import Workspace
@@ -18,9 +16,9 @@ from tmfs.workspace.workspace import Workspace
 
 def _is_node(checkpoint: Checkpoint) -> bool:
     """The others lie inside a turn, or hold nothing that their parent does not."""
-    if checkpoint.kind in ("turn-start", "rescue"):
+    if checkpoint.kind in (CheckpointKind.TURN_START, CheckpointKind.RESCUE):
         return checkpoint.changed > 0
-    return checkpoint.kind != "call"
+    return checkpoint.kind is not CheckpointKind.CALL
 
 
 def _name(id: int | None) -> str | None:
@@ -31,14 +29,14 @@ class _Graph:
     """The nodes after one checkpoint. A node never changes, so a page asks only for those that it lacks."""
 
     def __init__(self, workspace: Workspace, after: int) -> None:
-        self._workspace, database = workspace, workspace.database
-        found = database.all(Checkpoint, "SELECT * FROM checkpoints WHERE id > ? ORDER BY id", after)
+        self._workspace = workspace
+        found = workspace.ledger.checkpoints.after(after)
         self.checkpoints = {checkpoint.id: checkpoint for checkpoint in found}
         first_turn = min((checkpoint.turn for checkpoint in found if checkpoint.turn), default=None)
-        self._turns = {t.id: t for t in database.all(Turn, "SELECT * FROM turns WHERE id >= ?", first_turn)}
+        self._turns = {t.id: t for t in workspace.ledger.turns.starting_at(first_turn)}
 
     def _find(self, id: int | None) -> Checkpoint | None:
-        return self.checkpoints.get(id or 0) or self._workspace.checkpoints.find(id)
+        return self.checkpoints.get(id or 0) or self._workspace.ledger.checkpoints.find(id)
 
     def node_at_or_above(self, id: int | None) -> str | None:
         while (checkpoint := self._find(id)) and not _is_node(checkpoint):
@@ -63,19 +61,22 @@ class _Graph:
             "label": checkpoint.label,
             "incomplete": len(checkpoint.incomplete),
         }
-        if checkpoint.kind == "turn-end" and (turn := self._turns.get(checkpoint.turn or 0)):
+        if checkpoint.kind is CheckpointKind.TURN_END and (turn := self._turns.get(checkpoint.turn or 0)):
             return node | self.turn_facts(turn)
         previous = self._find(checkpoint.id - 1)
-        if previous and previous.kind == "rescue" and previous.workspace == checkpoint.workspace:
+        if previous and previous.kind is CheckpointKind.RESCUE and previous.workspace == checkpoint.workspace:
             # A restore hangs from the checkpoint that it went to, and began at its rescue.
             node |= {"base": previous.name, "changed": None}
             if checkpoint.parent != previous.id and (target := self._find(checkpoint.parent)):
-                undone = self._workspace.turns.turn(target.turn) if target.kind == "turn-start" else None
+                undone = (
+                    self._workspace.ledger.turns.turn(target.turn)
+                    if target.kind is CheckpointKind.TURN_START
+                    else None
+                )
                 node |= {"target": target.name, "targetTurn": undone and undone.number}
         return node
 
     def turn_facts(self, turn: Turn) -> dict[str, Any]:
-        sql = "SELECT count(*) FROM calls WHERE turn = ?"
         facts = {
             "turn": turn.number,
             "turnId": turn.id,
@@ -85,22 +86,14 @@ class _Graph:
             "outcome": turn.outcome,
             "error": turn.error,
             "changed": turn.changed,
-            "calls": self._workspace.database.value(sql, turn.id),
+            "calls": self._workspace.ledger.turns.count_calls(turn.id),
         }
         opening = self._find(turn.opening)
         return facts | ({"base": opening.name, "began": opening.time} if opening else {})
 
 
-def _open_workspaces(context: Context) -> list[Workspace]:
-    found = []
-    for row in all_workspaces(context.workspace.database):
-        with suppress(TmfsError):  # a fork that has been dropped, or is not mounted
-            found += [] if row.dropped else [context.orchestrator.workspace(row.name)]
-    return found
-
-
 def _workspace_json(workspace: Workspace, graph: _Graph) -> dict[str, Any]:
-    row, redo = workspace.record.read(), None
+    row, redo = workspace.ledger.record.read(), None
     with suppress(TmfsError):
         redo = aims.redo(workspace, None).what
     return {
@@ -116,70 +109,63 @@ def _workspace_json(workspace: Workspace, graph: _Graph) -> dict[str, Any]:
     }
 
 
-def _lineage(workspace: Workspace, timeline: str) -> list[int]:
-    sql = """WITH RECURSIVE line (id, parent) AS (
-            SELECT id, parent FROM turns WHERE id = ?1 AND workspace = ?2 UNION ALL
-            SELECT turns.id, turns.parent FROM turns JOIN line ON turns.id = line.parent WHERE workspace = ?2
-        ) SELECT id FROM line ORDER BY id DESC"""
-    return workspace.database.all(int, sql, workspace.turns.position(timeline).turn, workspace.name)
-
-
 def dag(context: Context, after: int = 0) -> Reply:
-    database, graph = context.workspace.database, _Graph(context.workspace, after)
+    graph = _Graph(context.workspace, after)
     newest = max(graph.checkpoints, default=after)
     reply = Reply(
         nodes=graph.nodes(),
         newest=newest,
         # If the count is not the caller's own plus those added, some were pruned, and it must ask for all.
         added=len(graph.checkpoints),
-        count=database.value("SELECT count(*) FROM checkpoints WHERE id <= ?", newest),
-        branches={name: name_of(id) for name, id in context.workspace.checkpoints.branch_heads().items()},
+        count=context.ledger.checkpoints.count(up_to=newest),
+        branches={name: name_of(id) for name, id in context.ledger.checkpoints.branch_heads().items()},
         workspaces=[],
         running=[],
         sessions=[],
     )
-    for workspace in _open_workspaces(context):
+    for workspace in context.workspaces:
         reply.data["workspaces"].append(_workspace_json(workspace, graph))
-        for turn in workspace.turns.running_turns():
-            working = [call.name for call in workspace.turns.running_calls() if call.turn == turn.id]
+        for turn in workspace.ledger.turns.running_turns():
+            working = [call.name for call in workspace.ledger.turns.running_calls() if call.turn == turn.id]
             facts = {"workspace": workspace.name, "runningCalls": working, **graph.turn_facts(turn)}
             reply.data["running"].append(facts)
         for session in sessions_json(workspace):
-            reply.data["sessions"].append(session | {"lineage": _lineage(workspace, session["timeline"])})
+            reply.data["sessions"].append(
+                session | {"lineage": list(workspace.ledger.turns.undo_numbers(session["timeline"]))}
+            )
     return reply.line(plural(len(reply.data["nodes"]), "node"))
 
 
 def _files_written(workspace: Workspace, call: int, before: Checkpoint, after: Checkpoint) -> int:
     """Without what others changed meanwhile, and without the call's passing files."""
-    rows = Writes(workspace.database, before.workspace).since(before.captured, "id <= ?", after.captured)
+    rows = workspace.ledger.of(before.workspace).writes.between(before.captured, after.captured)
     written = {row.path for row in rows if row.call == call}
     found = trees.diff(workspace.engine, before.tree, after.tree) if written else ()
     return sum(change.path in written and (change.is_of_file or change.is_left_out) for change in found)
 
 
 def calls(context: Context, checkpoint: str) -> Reply:
-    database = context.workspace.database
-    turn = context.workspace.turns.turn(context.workspace.checkpoints.resolve(checkpoint).turn)
+    turn = context.ledger.turns.turn(context.ledger.checkpoints.resolve(checkpoint).turn)
     reply = Reply(calls=[])
     if turn is None:
         return reply.line(f"{checkpoint} is not part of a turn.")
-    sql = "SELECT * FROM checkpoints WHERE id >= ? AND turn = ? ORDER BY id"
-    within = database.all(Checkpoint, sql, turn.opening, turn.id)
+    within = context.ledger.checkpoints.of_turn(turn)
     around = {c.call: (c, later) for c, later in zip(within, [*within[1:], None], strict=False)}
-    sql = "SELECT id, name, tool, summary, outcome, error FROM calls WHERE turn = ? ORDER BY id"
-    for id, name, tool, summary, outcome, error in database.all(lambda *row: row, sql, turn.id):
-        before, after = around.get(id, (None, None))
+    for call in context.ledger.turns.calls_of(turn.id):
+        before, after = around.get(call.id, (None, None))
         reply.data["calls"].append(
             {
-                "call": name,
-                "tool": tool,
-                "summary": summary,
-                "outcome": outcome,
-                "error": error,
+                "call": call.name,
+                "tool": call.tool,
+                "summary": call.summary,
+                "outcome": call.outcome,
+                "error": call.error,
                 "time": before and before.time,
                 "before": before and before.name,
                 "after": after and after.name,
-                "changed": _files_written(context.workspace, id, before, after) if before and after else None,
+                "changed": _files_written(context.workspace, call.id, before, after)
+                if before and after
+                else None,
             }
         )
     return reply.line(plural(len(reply.data["calls"]), "tool call"))

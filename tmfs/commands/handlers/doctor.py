@@ -16,6 +16,7 @@ from tmfs.capture.trackers import MountTracker
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import DIM, GREEN, RED, YELLOW, Reply, Styled, size
 from tmfs.errors import TmfsError
+from tmfs.ledger.workspaces import TrackingMode
 from tmfs.paths import in_git_directory
 from tmfs.settings import Settings
 from tmfs.state import State, state_home
@@ -39,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def doctor(context: Context) -> Reply:
-    workspace, project = context.workspace, context.workspace.project
+    workspace, project = context.workspace, context.project
     found = [*_machine(project.state, workspace), _plugin(context), *_busy_directories(workspace)]
     try:
         project.check_settings()
@@ -86,11 +87,11 @@ def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Findi
         mounting.check_fuse()
         yield Finding("FUSE", "ok", "/dev/fuse and fusermount3 are usable")
     except TmfsError as error:
-        needed = workspace is None or workspace.record.read().mode != "no-mount"
+        needed = workspace is None or workspace.ledger.record.read().mode is not TrackingMode.NO_MOUNT
         yield _failed("FUSE", error)._replace(status="problem" if needed else "note")
     yield _inotify(workspace)
     home = next(path for path in (state_home(), os.path.expanduser("~"), "/") if os.path.isdir(path))
-    floor = (workspace.project.settings if workspace else Settings()).min_free_bytes
+    floor = (workspace.settings if workspace else Settings()).min_free_bytes
     for name, path in {"state disk": home, **({"work disk": workspace.path} if workspace else {})}.items():
         free = files.free_space(path)
         yield Finding(
@@ -169,7 +170,7 @@ def _dsh() -> Iterator[Finding]:
 
 
 def _plugin(context: Context) -> Finding:
-    sessions = context.workspace.turns.sessions()
+    sessions = context.ledger.turns.sessions()
     if host := next(
         filter(None, (context.orchestrator.host_of(session.timeline) for session in sessions)), None
     ):
@@ -208,9 +209,8 @@ def _keys(settings: Settings, sealed: list[str]) -> Finding:
 
 def _busy_directories(workspace: Workspace) -> Iterator[Finding]:
     """Ignored directories that take most of the mount's writes."""
-    tree, native = workspace.record.read().tree, workspace.project.settings.native_paths
-    sql = "SELECT path FROM writes WHERE id > ? AND +workspace = ?"
-    paths = workspace.database.all(bytes, sql, workspace.writes.position() - _RECENT_WRITES, workspace.name)
+    tree, native = workspace.ledger.record.read().tree, workspace.settings.native_paths
+    paths = workspace.ledger.writes.paths_since(workspace.ledger.writes.position() - _RECENT_WRITES)
     for top, count in Counter(path.partition(b"/")[0] for path in paths if b"/" in path).most_common(3):
         entry, name = tree and trees.lookup(workspace.engine, tree, top), os.fsdecode(top)
         if (

@@ -2,22 +2,19 @@
 
 import os
 import re
-import threading
 import time
 from typing import Any
 
-from tmfs.agents.lifecycle import redacted
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import CYAN, DIM, GREEN, YELLOW, Reply, Styled, plural
-from tmfs.effects import adapters as compensating
+from tmfs.effects.compensation import Action, settle
 from tmfs.effects.detection import LeftBehind
 from tmfs.errors import TmfsError
-from tmfs.ledger.effects import OUTSTANDING, Effect, Effects
+from tmfs.ledger.effects import OUTSTANDING, Effect, EffectStatus
+from tmfs.ledger.text import redacted
 
 _WORD = re.compile(r"[^\s\ud800-\udfff]{1,256}")
 _MOST_LISTED = 20
-# So that no adapter is called twice at once for one effect.
-_compensating = threading.Lock()
 
 
 def _word(what: str, text: str) -> str:
@@ -38,20 +35,20 @@ def record(
     compensation: str | None = None,
     id: str | None = None,
 ) -> Reply:
-    workspace, effects = context.workspace, Effects(context.workspace.database)
+    workspace, effects = context.workspace, context.ledger.effects
     if not failure.strip() or not operation.strip():
         cause = "An effect needs an operation, and --failure to say what it means if it is left as it is."
         raise TmfsError("BAD_REQUEST", cause, f"See `{context.spell('external-record --help')}`.")
-    with workspace.project.exclusive():
+    with context.project.exclusive():
         effect = Effect(
             f"e{os.urandom(4).hex()}" if id is None else _word("id", id),
-            workspace.checkpoints.resolve(checkpoint).id,
+            workspace.ledger.checkpoints.resolve(checkpoint).id,
             _word("adapter's name", adapter),
             redacted(operation.strip()),
             redacted(failure.strip()),
             reversible,
             compensation and redacted(compensation),
-            "unresolved",
+            EffectStatus.UNRESOLVED,
             time.time(),
         )
         if effects.find(effect.checkpoint, effect.id):
@@ -82,7 +79,7 @@ def _list(reply: Reply, effects: list[Effect]) -> None:
 
 def list_effects(context: Context, checkpoint: str | None = None, all: bool = False) -> Reply:
     """With no checkpoint, also those that an earlier restore left behind."""
-    checkpoints, table = context.workspace.checkpoints, Effects(context.workspace.database)
+    checkpoints, table = context.ledger.checkpoints, context.ledger.effects
     effects = table.all() if all else table.outstanding()
     if checkpoint is not None:
         lineage = {ancestor.id for ancestor in checkpoints.lineage(checkpoints.resolve(checkpoint))}
@@ -112,31 +109,20 @@ def report(reply: Reply, left: LeftBehind) -> None:
 def compensate(
     context: Context, checkpoint: str, effect: str, action: str | None = None, key: str | None = None
 ) -> Reply:
-    project, effects = context.workspace.project, Effects(context.workspace.database)
-    owner = context.workspace.checkpoints.resolve(checkpoint)
-    with _compensating:
-        if (found := effects.find(owner.id, _word("effect's id", effect))) is None:
-            hint = f"`{context.spell('external-list --all')}` shows the effects with their checkpoints."
-            raise TmfsError("EXTERNAL_EFFECT_NOT_FOUND", f"{owner.name} has no effect {effect!r}.", hint)
-        key = (
-            found.key or f"dsh-tm:{project.state.project}:{owner.name}:{found.id}"
-            if key is None
-            else _word("key", key)
-        )
-        command = compensating.adapters(project.settings).get(found.adapter)
-        replayed = action is not None and found.status == "compensated"
-        if action == "execute":
-            _check_executable(found, key, command)
-        if action == "execute" and command and not replayed:
-            found = _execute(context, found, key, command)
-        elif action == "acknowledge" and not replayed:
-            with project.exclusive():
-                found = effects.save(found._replace(status="acknowledged"))
-    facts: dict[str, Any] = {
-        "adapterAvailable": command is not None,
-        "dryRun": action is None,
-        "replayed": replayed,
-    }
+    owner = context.ledger.checkpoints.resolve(checkpoint)
+    settled = settle(
+        context.project,
+        context.workspace.path,
+        owner.id,
+        _word("effect's id", effect),
+        None if action is None else Action(action),
+        None if key is None else _word("key", key),
+    )
+    if settled is None:
+        hint = f"`{context.spell('external-list --all')}` shows the effects with their checkpoints."
+        raise TmfsError("EXTERNAL_EFFECT_NOT_FOUND", f"{owner.name} has no effect {effect!r}.", hint)
+    found, key, has_adapter, replayed = settled
+    facts: dict[str, Any] = {"adapterAvailable": has_adapter, "dryRun": action is None, "replayed": replayed}
     reply = Reply(effect=found.to_json(), adapter=found.adapter, idempotencyKey=key, note=found.note, **facts)
     if action is not None:
         return reply.line(
@@ -145,48 +131,8 @@ def compensate(
     reply.line(f"Dry run: {found.id} ({found.operation}) is {found.status}. Nothing was called.")
     if not found.reversible:
         return reply.line("It is irreversible; --acknowledge accepts that it stays.")
-    if command is None:
+    if not has_adapter:
         return reply.line(
             f"There is no adapter named {found.adapter}; add one to the setting effectAdapters."
         )
     return reply.line(f"--execute calls the adapter {found.adapter} with the key {key}.")
-
-
-def _check_executable(effect: Effect, key: str, command: tuple[str, ...] | None) -> None:
-    if not effect.reversible:
-        cause = f"{effect.id} was recorded as irreversible."
-        raise TmfsError("EXTERNAL_EFFECT_IRREVERSIBLE", cause, "Use --acknowledge to accept that it stays.")
-    if effect.key not in (None, key):
-        cause = f"{effect.id} was tried under another key, and a new one could reverse it twice."
-        raise TmfsError("EXTERNAL_KEY_MISMATCH", cause, "Leave --key out.")
-    if command is None and effect.status != "compensated":
-        cause = f"There is no adapter named {effect.adapter}."
-        raise TmfsError(
-            "EXTERNAL_ADAPTER_UNAVAILABLE", cause, "Add it to the setting effectAdapters, or install it."
-        )
-
-
-def _execute(context: Context, effect: Effect, key: str, command: tuple[str, ...]) -> Effect:
-    workspace = context.workspace
-    project, effects = workspace.project, Effects(workspace.database)
-    with project.exclusive():  # durable before the call, so that a crash leaves the doubt on record
-        effect = effects.save(effect._replace(status="unknown", key=key, attempted=time.time()))
-    turn = workspace.turns.turn(workspace.checkpoints.get(effect.checkpoint).turn)
-    request = {
-        "sessionId": turn and turn.session,
-        "checkpointId": f"c{effect.checkpoint}",
-        "workspace": workspace.path,
-        "effect": effect.to_json(),
-        "idempotencyKey": key,
-    }
-    try:
-        # Not in the workspace, where a relative name would run a file that the agent can write.
-        answer = compensating.ask(project.settings, command, request, os.path.expanduser("~"))
-    except compensating.AdapterFailed as failure:
-        raise TmfsError(
-            "EXTERNAL_COMPENSATION_UNKNOWN",
-            f"The adapter {effect.adapter} {redacted(str(failure))}. Whether {effect.id} was reversed is unknown.",
-            "Run the same command again: the adapter gets the same key.",
-        ) from None
-    with project.lock:
-        return effects.save(effect._replace(status=answer.status, note=answer.note and redacted(answer.note)))

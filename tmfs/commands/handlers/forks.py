@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tmfs.agents import reflection as reflecting
+from tmfs.agents.reflection import Advisor, touched
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context, Host
 from tmfs.commands.handlers import effects as external
@@ -11,47 +11,47 @@ from tmfs.commands.handlers.restoring import restore_by, timeline_of
 from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural
 from tmfs.effects import detection
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
 from tmfs.paths import ancestors, in_git_directory
 from tmfs.restore import aims
 from tmfs.restore.aims import Aim
 from tmfs.restore.plan import Plan
+from tmfs.settings import PreservedPaths
 from tmfs.system import mounts
-from tmfs.workspace import fork_repositories, forks, mounting
-from tmfs.workspace.forks import Fork
+from tmfs.workspace import forks, mounting
+from tmfs.workspace.fork import Fork
 
 
 def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False, **flags: Any) -> Reply:
     workspace, name = context.workspace, branch.strip()
-    base = workspace.checkpoints.resolve(checkpoint)
+    base = workspace.ledger.checkpoints.resolve(checkpoint)
     if in_place:
         timeline = timeline_of(context, flags)
 
         def take_aim() -> Aim:
-            forks.check_new_branch(workspace, name)
-            return aims.to_checkpoint(workspace, timeline, "fork", base)._replace(branch=name)
+            workspace.ledger.checkpoints.check_new_branch(name)
+            return aims.to_checkpoint(workspace, timeline, RestoreCommand.FORK, base)._replace(branch=name)
 
         return restore_by(context, take_aim, **flags)
-    strict = (
-        flags.pop("require_effects_resolved", False) or workspace.project.settings.require_effects_resolved
-    )
+    strict = flags.pop("require_effects_resolved", False) or workspace.settings.require_effects_resolved
     if flags:
         cause = "A separate fork changes no file here, so it has no modes, preview or plan."
         raise TmfsError("BAD_REQUEST", cause, "Leave those flags out, or add --in-place.")
     host, position = _conversation(context, base)
-    with workspace.project.exclusive():
-        left = detection.left_behind(workspace, base)
+    with context.project.exclusive():
+        left = detection.left_behind(workspace.ledger, base)
         if strict and (refusal := left.refusal()):
             raise refusal
-        made, notes = forks.create(workspace, base, name)
+        made, notes = forks.create(context.project, context.workspaces, workspace, base, name)
         try:
             session = _open_session(context, made, host, position) if host and position else None
         except BaseException:
-            forks.discard(workspace.project, name)
+            forks.discard(context.project, context.workspaces, name)
             raise
-        if advice := reflecting.for_model(made, base, position=position):
-            made.turns.add_notice(None, advice)
+        if advice := Advisor(made.ledger, made.engine, made.settings).for_model(base, position=position):
+            made.ledger.turns.add_notice(None, advice)
     reply = Reply(
         path=made.path, branch=name, base=base.name, session=session, forked=bool(session), notes=notes
     )
@@ -101,11 +101,11 @@ def _open_session(context: Context, made: Fork, host: Host, position: Position) 
         )
     inside = os.path.join(made.path, os.fsdecode(context.path("."))).rstrip("/")
     session = host.fork(position.session, position.anchor, inside if os.path.isdir(inside) else made.path)
-    source = made.turns.session(position.session)
-    with made.database.transaction():
-        made.turns.touch_session(session, session, source.agent if source else "")
-        made.turns.move(session, 0, position._replace(session=session))
-        made.turns.add_notice(
+    source = made.ledger.turns.session(position.session)
+    with made.ledger.transaction():
+        made.ledger.turns.touch_session(session, session, source.agent if source else "")
+        made.ledger.turns.move(session, 0, position._replace(session=session))
+        made.ledger.turns.add_notice(
             session,
             f"This conversation was forked with tmfs, and the project is now in {made.path}. Paths above under "
             f"{context.workspace.path} are the original's: use the new path, and read files again before editing.",
@@ -118,10 +118,10 @@ def adopt(context: Context, branch: str, **flags: Any) -> Reply:
     if isinstance(context.workspace, Fork) and context.workspace.name == name:
         context = context._replace(workspace=context.workspace.parent, session_name=None)
     workspace = context.workspace
-    source = workspace.project.workspaces.get(name)
-    if workspace.checkpoints.head_of(name) is None:
-        forks.find(workspace.project, name)
-    if name == workspace.record.read().branch:
+    source = context.workspaces.get(name)
+    if workspace.ledger.checkpoints.head_of(name) is None:
+        context.workspaces.find(name)
+    if name == workspace.ledger.record.read().branch:
         raise TmfsError(
             "BAD_REQUEST", f"This workspace is on {name} already.", "Name a fork; `tmfs tree` shows them."
         )
@@ -132,40 +132,42 @@ def adopt(context: Context, branch: str, **flags: Any) -> Reply:
         if isinstance(source, Fork):
             mounting.ensure(source)
         if source and not flags.get("preview"):
-            source.checkpoint_if_changed("manual")
-        head = source.checkpoints.latest() if source else workspace.checkpoints.head_of(name)
+            source.checkpoint_if_changed(CheckpointKind.MANUAL)
+        head = source.ledger.checkpoints.latest() if source else workspace.ledger.checkpoints.head_of(name)
         assert head is not None
         return aims.adopt(workspace, head, source.capture().tree if source else head.tree)._replace(what=name)
 
     def finish_plan(plan: Plan, for_real: bool) -> None:
         if isinstance(source, Fork):
-            plan.left |= dict.fromkeys(_ignored_written(plan, source), f"ignored, so it stays in {name}")
-        for reference in fork_repositories.keep_commits(workspace, name) if for_real else ():
+            plan.left |= dict.fromkeys(
+                _ignored_written(plan, source, context.project.preserved), f"ignored, so it stays in {name}"
+            )
+        for reference in forks.keep_commits(workspace, name) if for_real else ():
             plan.notes.append(f"Its commits are kept at {reference}.")
 
     return restore_by(context, take_aim, finish_plan, **flags)
 
 
-def _ignored_written(plan: Plan, source: Fork) -> set[bytes]:
+def _ignored_written(plan: Plan, source: Fork, preserved: PreservedPaths) -> set[bytes]:
     """The topmost ignored paths that were written in a fork and are worth keeping."""
     assert plan.aim.incoming is not None
     found = set()
-    for path in source.writes.paths():
-        if not in_git_directory(path) and path not in source.project.preserved:
+    for path in source.ledger.writes.paths():
+        if not in_git_directory(path) and path not in preserved:
             above = [p for p in (path, *ancestors(path)) if plan.past.is_ignored_in(plan.aim.incoming[1], p)]
             found.update(above[-1:])
     return found
 
 
 def drop(context: Context, branch: str) -> Reply:
-    project, name = context.workspace.project, branch.strip()
+    project, name = context.project, branch.strip()
     with project.exclusive():
-        dropped = forks.find(project, name)
+        dropped = context.workspaces.find(name)
         if not isinstance(dropped, Fork):
             raise TmfsError(
                 "BAD_REQUEST", f"{name} is the project itself.", "`tmfs unmount` stops tracking it."
             )
-        last = forks.drop(dropped, context.pid)
+        last = forks.drop(project, context.workspaces, dropped, context.pid)
     reply = Reply(branch=name, id=last.name, kept=dropped.upper)
     reply.line(f"Dropped {name}. Its files are checkpoint ", Styled(CYAN, last.name), ".")
     return reply.line(
@@ -175,10 +177,11 @@ def drop(context: Context, branch: str) -> Reply:
 
 def reflection(context: Context, checkpoint: str | None = None) -> Reply:
     workspace = context.workspace
-    start = workspace.checkpoints.resolve(checkpoint or "latest")
-    attempts = reflecting.attempts_from(workspace, start)
-    found, left = reflecting.failures(workspace, attempts), reflecting.effects_of(workspace, attempts)
-    text = reflecting.advisory(workspace, attempts)
+    start = workspace.ledger.checkpoints.resolve(checkpoint or "latest")
+    advisor = Advisor(workspace.ledger, workspace.engine, workspace.settings)
+    attempts = advisor.attempts_from(start)
+    found, left = advisor.failures(attempts), advisor.effects_of(attempts)
+    text = advisor.advisory(attempts)
     note = f"{plural(len(found), 'attempt')} from {start.name} had failures."
     reply = Reply(
         checkpoint=start.name,
@@ -199,7 +202,7 @@ def reflection(context: Context, checkpoint: str | None = None) -> Reply:
                 "tools": [
                     {"call": c.name, "tool": c.tool, "summary": c.summary, "error": c.error} for c in calls
                 ],
-                "files": reflecting.touched(workspace, turn),
+                "files": touched(workspace.ledger, workspace.engine, turn),
             }
             for turn, calls in found
         ],

@@ -11,7 +11,7 @@ _MOST_NAMED = 20
 
 
 def fsck(context: Context, repair: bool = False) -> Reply:
-    project = context.workspace.project
+    project = context.project
     if problem := integrity.ledger_problem(project):
         if not repair:
             raise salvage.damaged(problem)
@@ -23,7 +23,7 @@ def fsck(context: Context, repair: bool = False) -> Reply:
     if found:
         with project.lock:  # a prune that ran beside it would look like damage
             if repair:
-                integrity.repair(project, inspection)
+                integrity.repair(project, context.workspaces, inspection)
             inspection = Inspection(project)
     repaired = (found - len(inspection.problems)) * repair
     if inspection.problems:

@@ -10,7 +10,8 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint
-from tmfs.ledger.turns import Turn
+from tmfs.ledger.events import Op
+from tmfs.ledger.turns import Outcome, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
 from tmfs.store import trees
@@ -23,12 +24,12 @@ _MOST_PATHS_OF_A_CALL = 10
 def blame(context: Context, path: str, limit: int = 100) -> Reply:
     workspace, subject = context.workspace, context.path(path)
     workspace.capture()  # it adds the rows for what nobody was seen to change
-    rows = workspace.writes.newest_under(subject, limit + 1)
+    rows = workspace.ledger.writes.newest_under(subject, limit + 1)
     if not rows and not os.path.lexists(os.path.join(workspace.path, os.fsdecode(subject))):
         raise TmfsError(
             "PATH_NOT_FOUND", f"{path!r} does not exist, and tmfs never saw it.", "Check the name.", [path]
         )
-    authors = Authors(workspace)
+    authors = Authors(workspace.ledger)
     reply = Reply(
         path=os.fsdecode(subject), writes=[authors.to_json(r) for r in rows[:limit]], more=len(rows) > limit
     )
@@ -44,7 +45,7 @@ def blame(context: Context, path: str, limit: int = 100) -> Reply:
 
 def _list_writes(reply: Reply, authors: Authors, rows: list[WriteRow], subject: bytes | None = None) -> None:
     def what(row: WriteRow) -> bytes:
-        other = b"" if row.other is None else (b" to " if row.op == "move" else b" from ") + row.other
+        other = b"" if row.other is None else (b" to " if row.op is Op.MOVE else b" from ") + row.other
         return ((b"" if row.path == subject else row.path) + other).lstrip()
 
     reply.table(
@@ -74,20 +75,26 @@ def _period(context: Context, name: str | None) -> _Period:
     workspace = context.workspace
     live = workspace.capture()
     if name is not None:
-        checkpoint = workspace.checkpoints.resolve(name)
+        checkpoint = workspace.ledger.checkpoints.resolve(name)
     else:
         session = context.session()
-        turn = workspace.turns.turn(workspace.turns.position(session.timeline).turn) if session else None
-        checkpoint = (
-            workspace.checkpoints.get(turn.opening) if turn else workspace.checkpoints.resolve("latest")
+        turn = (
+            workspace.ledger.turns.turn(workspace.ledger.turns.position(session.timeline).turn)
+            if session
+            else None
         )
-    if turn := workspace.turns.turn(checkpoint.turn):
-        start, label = workspace.checkpoints.get(turn.opening).captured, f"turn {turn.number}"
-        closing = workspace.checkpoints.find(turn.closing)
+        checkpoint = (
+            workspace.ledger.checkpoints.get(turn.opening)
+            if turn
+            else workspace.ledger.checkpoints.resolve("latest")
+        )
+    if turn := workspace.ledger.turns.turn(checkpoint.turn):
+        start, label = workspace.ledger.checkpoints.get(turn.opening).captured, f"turn {turn.number}"
+        closing = workspace.ledger.checkpoints.find(turn.closing)
     elif name is None:
         start, label, closing = 0, "this workspace", None
     else:
-        previous = workspace.checkpoints.previous(checkpoint)
+        previous = workspace.ledger.checkpoints.previous(checkpoint)
         start, label, closing = (
             previous.captured if previous else 0,
             f"the time before {checkpoint.name}",
@@ -95,7 +102,7 @@ def _period(context: Context, name: str | None) -> _Period:
         )
     # Asked without an id, "not the agent's" runs up to now.
     end = closing.captured if closing and name is not None else live.position
-    rows = workspace.writes.since(start, "(id <= ? OR turn = ?)", end, checkpoint.turn)
+    rows = workspace.ledger.writes.between_or_of_turn(start, end, checkpoint.turn)
     return _Period(label, checkpoint, turn, rows, end, closing.tree if closing else live.tree)
 
 
@@ -106,7 +113,7 @@ def _last_of_each_path(rows: list[WriteRow]) -> list[WriteRow]:
 
 
 def _writes_reply(workspace: Workspace, key: str, rows: list[WriteRow], heading: str) -> Reply:
-    authors = Authors(workspace)
+    authors = Authors(workspace.ledger)
     reply = Reply(**{key: [authors.to_json(row) for row in rows]}).line(heading + ":."[not rows])
     _list_writes(reply, authors, rows[:_MOST_LINES])
     if len(rows) > _MOST_LINES:
@@ -124,8 +131,8 @@ def agent_writes(context: Context, checkpoint: str | None = None) -> Reply:
         workspace, "writes", rows, f"The agent wrote {plural(len(rows), 'path')} in {period.name}"
     )
     for row, facts in zip(rows, reply.data["writes"], strict=True):
-        following = workspace.writes.next_on_path(row.path, row.id)
-        closing = workspace.checkpoints.first_including(row.id)
+        following = workspace.ledger.writes.next_on_path(row.path, row.id)
+        closing = workspace.ledger.checkpoints.first_including(row.id)
         # A hash is given only of content that a checkpoint holds just as the agent left it.
         as_left = closing and (following is None or following.id > closing.captured)
         entry = trees.lookup(workspace.engine, closing.tree, row.path) if closing and as_left else None
@@ -153,7 +160,7 @@ def unattributed(context: Context, checkpoint: str | None = None) -> Reply:
 
 def tool_mutations(context: Context, checkpoint: str | None = None) -> Reply:
     workspace, period = context.workspace, _period(context, checkpoint)
-    calls = workspace.turns.calls_of(period.turn.id) if period.turn else []
+    calls = workspace.ledger.turns.calls_of(period.turn.id) if period.turn else []
     calls = [call for call in calls if period.checkpoint.call in (None, call.id)]
     written: dict[int | None, list[WriteRow]] = defaultdict(list)
     for row in period.rows:
@@ -174,7 +181,7 @@ def tool_mutations(context: Context, checkpoint: str | None = None) -> Reply:
                 "paths": [os.fsdecode(row.path) for row in rows],
             }
         )
-        outcome = Styled(GREEN if call.outcome == "success" else RED, call.outcome)
+        outcome = Styled(GREEN if call.outcome == Outcome.SUCCESS else RED, call.outcome)
         reply.line(Styled(CYAN, call.name), f"  {call.tool}  ", outcome, f"  {shorten(call.summary, 70)}")
         if call.error:
             reply.line(Styled(RED, f"    {shorten(call.error, 200)}"))

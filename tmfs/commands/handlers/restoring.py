@@ -10,6 +10,8 @@ from tmfs.commands.context import Context, Host
 from tmfs.commands.render import restore_reports
 from tmfs.commands.render.text import Reply
 from tmfs.errors import TmfsError
+from tmfs.ledger.restores import RestoreCommand
+from tmfs.ledger.text import storable
 from tmfs.ledger.turns import Position
 from tmfs.restore import aims, journal, planner, previews
 from tmfs.restore import recover as recovery
@@ -37,7 +39,7 @@ def revert(
         raise TmfsError("BAD_REQUEST", "Say what to revert.", "Give one of --turn N, --call ID and --all.")
     workspace = context.workspace
     if call is not None:  # which names its own session
-        session, name = context.session(), lifecycle.storable(call.strip())
+        session, name = context.session(), storable(call.strip())
         return restore_by(
             context, lambda: aims.revert_call(workspace, session and session.timeline, name), **flags
         )
@@ -47,27 +49,31 @@ def revert(
 
 def preview(context: Context, checkpoint: str, paths: list[str] | None = None, **flags: Any) -> Reply:
     return _to_checkpoint(
-        context, "restore-files" if paths else "rewind", checkpoint, paths, flags | {"preview": True}
+        context,
+        RestoreCommand.RESTORE_FILES if paths else RestoreCommand.REWIND,
+        checkpoint,
+        paths,
+        flags | {"preview": True},
     )
 
 
 def rewind(context: Context, checkpoint: str, **flags: Any) -> Reply:
-    return _to_checkpoint(context, "rewind", checkpoint, None, flags)
+    return _to_checkpoint(context, RestoreCommand.REWIND, checkpoint, None, flags)
 
 
 def restore(context: Context, checkpoint: str, **flags: Any) -> Reply:
-    return _to_checkpoint(context, "restore", checkpoint, None, flags)
+    return _to_checkpoint(context, RestoreCommand.RESTORE, checkpoint, None, flags)
 
 
 def restore_files(context: Context, checkpoint: str, paths: list[str], **flags: Any) -> Reply:
-    return _to_checkpoint(context, "restore-files", checkpoint, paths, flags)
+    return _to_checkpoint(context, RestoreCommand.RESTORE_FILES, checkpoint, paths, flags)
 
 
 def recover(context: Context, path: str, preview: bool = False) -> Reply:
     workspace, subject = context.workspace, context.path(path)
-    with workspace.project.exclusive():
+    with context.project.exclusive():
         journal.recover_interrupted(workspace)
-        plan = recovery.make_plan(workspace, workspace.capture(), subject)
+        plan = recovery.make_plan(context.project, workspace, workspace.capture(), subject)
         if preview:
             return restore_reports.previewed(context, plan, None, None)
         return _carry_out(context, plan, None)
@@ -79,10 +85,13 @@ def timeline_of(context: Context, flags: dict[str, Any]) -> str | None:
 
 
 def _to_checkpoint(
-    context: Context, command: str, name: str, paths: list[str] | None, flags: dict[str, Any]
+    context: Context, command: RestoreCommand, name: str, paths: list[str] | None, flags: dict[str, Any]
 ) -> Reply:
     workspace, timeline = context.workspace, timeline_of(context, flags)
-    target, selected = workspace.checkpoints.resolve(name), tuple(sorted(map(context.path, paths or ())))
+    target, selected = (
+        workspace.ledger.checkpoints.resolve(name),
+        tuple(sorted(map(context.path, paths or ()))),
+    )
     return restore_by(
         context, lambda: aims.to_checkpoint(workspace, timeline, command, target, selected), **flags
     )
@@ -98,24 +107,24 @@ def restore_by(
 ) -> Reply:
     """`finish_plan` may add notes. Its second argument says whether the plan is about to be carried out."""
     workspace = context.workspace
-    with workspace.project.exclusive():
+    with context.project.exclusive():
         promised = None if plan is None else previews.spend(workspace, plan)
         timeline = take_aim().timeline
     host = context.orchestrator.host_of(timeline) if timeline and not preview else None
     # The hold comes before the lock: it waits for the last turn's closing checkpoint, which needs the lock.
-    with host.hold() if host else nullcontext(), workspace.project.exclusive():
+    with host.hold() if host else nullcontext(), context.project.exclusive():
         journal.recover_interrupted(workspace)
         lifecycle.close_abandoned(workspace)
         aim = take_aim()
         if not preview:
             _check_idle(workspace, aim.timeline)
-        settings = workspace.project.settings
+        settings = workspace.settings
         default = Options(
             "merge" if aim.surgical else settings.restore_mode,
-            settings.preserve_verified_hand_edits_by_default and aim.command != "adopt",
+            settings.preserve_verified_hand_edits_by_default and aim.command is not RestoreCommand.ADOPT,
         )
         chosen = (promised[0] if promised else default)._replace(**options)
-        made = planner.make_plan(workspace, workspace.capture(), aim, chosen)
+        made = planner.make_plan(context.project, workspace, workspace.capture(), aim, chosen)
         if promised and promised[1] != made.fingerprint():
             raise previews.invalid(
                 "The files, HEAD, the target or the options are not as they were at the preview."
@@ -128,7 +137,7 @@ def restore_by(
 
 
 def _check_idle(workspace: Workspace, timeline: str | None) -> None:
-    turns = workspace.turns
+    turns = workspace.ledger.turns
     working = [*turns.running_turns(), *(turns.turn(call.turn) for call in turns.running_calls())]
     if busy := next((turn for turn in working if turn and turn.timeline == timeline), None):
         raise TmfsError(
@@ -141,7 +150,7 @@ def _check_idle(workspace: Workspace, timeline: str | None) -> None:
 def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply:
     if refusal := plan.refusal():
         raise refusal
-    aim, turns = plan.aim, context.workspace.turns
+    aim, turns = plan.aim, context.ledger.turns
     moves = aim.timeline is not None and aim.position not in (None, turns.position(aim.timeline))
     forks = moves and host is not None and host.can_fork
 
@@ -151,8 +160,9 @@ def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply:
         return position._replace(session=host.fork(position.session, position.anchor))
 
     notices = [None if forks or aim.timeline is None else _notice(plan)]
-    if aim.position and aim.command != "redo":
-        notices.append(reflection.for_model(context.workspace, aim.target, aim.timeline, aim.position))
+    if aim.position and aim.command is not RestoreCommand.REDO:
+        advisor = reflection.Advisor(context.ledger, context.project.engine, context.project.settings)
+        notices.append(advisor.for_model(aim.target, aim.timeline, aim.position))
     outcome = journal.carry_out(plan, move_conversation, list(filter(None, notices)))
     return restore_reports.done(context, plan, outcome, forked=forks)
 

@@ -17,8 +17,8 @@ _MOST_NAMED = 30
 
 
 def storage(context: Context) -> Reply:
-    project = context.workspace.project
-    parts, survey = retention.usage(project), Survey(project)
+    project = context.project
+    parts, survey = retention.usage(project), Survey(project.ledger)
     total, candidates = sum(used for used, _ in parts.values()), len(survey.removable(retention.KEEP))
     reply = Reply(
         storageDir=project.state.directory,
@@ -26,9 +26,9 @@ def storage(context: Context) -> Reply:
         files=sum(count for _, count in parts.values()),
         parts={name: used for name, (used, _) in parts.items()},
         free=files.free_space(project.state.directory),
-        sessions=project.database.value("SELECT count(DISTINCT timeline) FROM sessions"),
+        sessions=project.ledger.turns.count_conversations(),
         checkpoints=len(survey.checkpoints),
-        writes=project.database.value("SELECT count(*) FROM writes"),
+        writes=project.ledger.writes.count(),
         pruneCandidates=candidates,
         gitObjectsShared=not project.settings.shadow_store,
         gitObjectsEncrypted=project.keys.store is not None,
@@ -60,16 +60,18 @@ def prune(
     dry_run: bool = False,
 ) -> Reply:
     project, before = (
-        context.workspace.project,
+        context.project,
         time.time() - (0 if older_than is None else _seconds(older_than)),
     )
     with project.exclusive():
-        survey = Survey(project)
+        survey = Survey(project.ledger)
         going = survey.removable(keep, lambda checkpoint: checkpoint.time <= before)
         going = sorted({*going, *(survey.abandoned() if abandoned_branches else ())})
         had = retention.usage(project)
         if not dry_run:
-            pruning.remove(project, Removal(going, survey.horizons(going)), repack=repack_shadow)
+            pruning.remove(
+                project, context.workspaces, Removal(going, survey.horizons(going)), repack=repack_shadow
+            )
         has = had if dry_run else retention.usage(project)
     freed, names = {part: max(0, had[part][0] - has[part][0]) for part in had}, [c.name for c in going]
     reply = Reply(
@@ -106,7 +108,7 @@ def quarantine_migrate(context: Context, backup: str | None = None) -> Reply:
 
 def _migrated(context: Context, role: str, part: str) -> Reply:
     """The orchestrator has done the work by the time that it answers, or says why it could not."""
-    project = context.workspace.project
+    project = context.project
     project.check_settings()
     if getattr(project.keys, role) is None:
         setting, _, code = keyring.ROLES[role]

@@ -8,8 +8,10 @@ from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
+from tmfs.ledger.workspaces import TrackingMode
 from tmfs.system import processes
-from tmfs.workspace import forks, mounting
+from tmfs.workspace import mounting
+from tmfs.workspace.fork import Fork
 from tmfs.workspace.native_paths import prepare_native_paths
 from tmfs.workspace.workspace import Workspace
 
@@ -21,7 +23,7 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
     if at is not None and no_mount:
         raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
     workspace = context.workspace
-    if isinstance(workspace, forks.Fork) and (at is not None or no_mount):
+    if isinstance(workspace, Fork) and (at is not None or no_mount):
         raise TmfsError(
             "BAD_REQUEST", "A fork is always mounted at its own path.", "Run `tmfs mount` with no flags."
         )
@@ -29,7 +31,7 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
     already = workspace.tracker.mount is not None
     mounting.start(workspace, mounted=not no_mount, at=at)
     reply = _tracking_reply(workspace)
-    for fork in forks.descendants(workspace):
+    for fork in context.workspaces.descendants(workspace):
         try:
             mounting.ensure(fork)
         except TmfsError as error:
@@ -61,7 +63,7 @@ def attach(context: Context, native: bool = False) -> Reply:
     mounting.ensure(workspace)
     reply = _tracking_reply(workspace)
     reply.data["cwd"] = os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/")
-    settings = workspace.project.settings
+    settings = workspace.settings
     reply.data |= {"keyVariables": settings.key_variables(), "autoSnapshot": settings.auto_snapshot}
     wanted = prepare_native_paths(workspace) if native else {}
     if paths := [path for path, usable in wanted.items() if usable]:
@@ -77,15 +79,19 @@ def attach(context: Context, native: bool = False) -> Reply:
 
 def stop(context: Context) -> Reply:
     workspace = context.workspace
-    path, mount, was_on = workspace.path, workspace.tracker.mount, workspace.record.read().mode != "off"
+    path, mount, was_on = (
+        workspace.path,
+        workspace.tracker.mount,
+        workspace.ledger.record.read().mode is not TrackingMode.OFF,
+    )
     inside = [pid for pid in processes.working_in(path) if pid != context.pid] if mount else []
     stopping = []
-    for each in (*reversed(forks.descendants(workspace)), workspace):
+    for each in (*reversed(context.workspaces.descendants(workspace)), workspace):
         server = _server_pid(each)
         if server and not set(processes.working_in(each.path)) - {context.pid}:
             stopping.append(server)
         mounting.stop(each)
-    if not any(map(mounting.is_on, workspace.project.workspaces.values())):
+    if not any(map(mounting.is_on, context.workspaces)):
         context.orchestrator.stop_when_answered()
         stopping.append(os.getpid())
     reply = Reply(path=path, mounted=False, inside=inside, stopping=stopping)
@@ -105,10 +111,10 @@ def status(context: Context) -> Reply:
     if _server_pid(workspace) and ((mount := workspace.tracker.mount) is None or mount.is_dead()):
         with workspace.synced():  # notices a dead file server, and clears its mount
             pass
-    reply, mode = _tracking_reply(workspace), workspace.record.read().mode
-    state, latest, session = workspace.project.state, workspace.checkpoints.latest(), context.session()
-    running = workspace.turns.running_turns()
-    on = reply.data["mounted"] or mode == "no-mount"
+    reply, mode = _tracking_reply(workspace), workspace.ledger.record.read().mode
+    state, latest, session = workspace.state, workspace.ledger.checkpoints.latest(), context.session()
+    running = workspace.ledger.turns.running_turns()
+    on = reply.data["mounted"] or mode is TrackingMode.NO_MOUNT
     roles = {"orchestrator": os.getpid(), "fileServer": _server_pid(workspace)} if on else {}
     reply.data |= {
         "pids": [pid for pid in roles.values() if pid],
@@ -117,11 +123,11 @@ def status(context: Context) -> Reply:
         "dashboard": context.orchestrator.dashboard if on else None,
         "log": state.log,
         "state": state.directory,
-        "branch": workspace.record.read().branch,
-        "forks": {fork.name: fork.path for fork in forks.descendants(workspace)},
+        "branch": workspace.ledger.record.read().branch,
+        "forks": {fork.name: fork.path for fork in context.workspaces.descendants(workspace)},
         "engine": workspace.engine.name,
         "latest": latest and latest.name,
-        "session": session and workspace.turns.position(session.timeline).session,
+        "session": session and workspace.ledger.turns.position(session.timeline).session,
         "running": [turn.session for turn in running],
     }
     again = f"`tmfs -C {shlex.quote(workspace.real_path)} mount`"
@@ -130,13 +136,13 @@ def status(context: Context) -> Reply:
             GREEN,
             "mounted" if workspace.path == workspace.real_path else f"mounted from {workspace.real_path}",
         )
-    elif mode == "no-mount":
+    elif mode is TrackingMode.NO_MOUNT:
         tracking = Styled(GREEN, f"no mount, by {workspace.tracker.method}: {_WITHOUT_MOUNT}")
-    elif mode == "mount":
+    elif mode is TrackingMode.MOUNT:
         tracking = Styled(YELLOW, f"not mounted: the file server stopped. Your files are intact; run {again}")
     else:
         tracking = Styled(YELLOW, f"not mounted; run {again}")
-    count = plural(len(workspace.checkpoints.ids()), "checkpoint")
+    count = plural(workspace.ledger.checkpoints.count(), "checkpoint")
     rows: dict[str, Part] = {
         "Workspace": Styled(BOLD, workspace.path),
         "Tracking": tracking,
@@ -162,8 +168,12 @@ def _tracking_reply(workspace: Workspace) -> Reply:
         path=workspace.path,
         workspace=workspace.name,
         mounted=mounted,
-        mode="mount" if mounted else "no-mount" if workspace.record.read().mode == "no-mount" else "off",
-        socket=workspace.project.state.socket,
+        mode=TrackingMode.MOUNT
+        if mounted
+        else TrackingMode.NO_MOUNT
+        if mounting.is_on(workspace)
+        else TrackingMode.OFF,
+        socket=workspace.state.socket,
     )
 
 

@@ -11,7 +11,7 @@ from tmfs.transfer import archives, bundles
 
 def export(context: Context, checkpoint: str, destination: str, all: bool = False) -> Reply:
     workspace, path = context.workspace, context.outside_path(destination)
-    chosen, is_bundle = workspace.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
+    chosen, is_bundle = workspace.ledger.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
     if all and not is_bundle:
         raise TmfsError(
             "BAD_REQUEST", "Only a bundle holds several checkpoints.", "End the name with .bundle."
@@ -24,8 +24,12 @@ def export(context: Context, checkpoint: str, destination: str, all: bool = Fals
     # It gets its name only when it is whole.
     with tempfile.TemporaryDirectory(prefix=".tmfs-export-", dir=os.path.dirname(path)) as directory:
         if is_bundle:
-            checkpoints = workspace.checkpoints.all() if all else list(workspace.checkpoints.lineage(chosen))
-            bundles.write(workspace, checkpoints, f"{directory}/export")
+            checkpoints = (
+                workspace.ledger.checkpoints.all()
+                if all
+                else list(workspace.ledger.checkpoints.lineage(chosen))
+            )
+            bundles.write(workspace.ledger, workspace.engine, checkpoints, f"{directory}/export")
             reply, what = Reply(checkpoints=len(checkpoints)), plural(len(checkpoints), "checkpoint")
         else:
             count = archives.write(workspace.engine, chosen, f"{directory}/export", os.path.basename(path))
@@ -44,8 +48,8 @@ def import_bundle(context: Context, bundle: str, name: str = "imported") -> Repl
         raise TmfsError(
             "PATH_NOT_FOUND", f"{path} is not a file.", "Give a bundle that `tmfs export` made.", [path]
         )
-    with workspace.project.exclusive():
-        added = bundles.read(workspace, path, name.strip(), workspace.project.scratch)
+    with context.project.exclusive():
+        added = bundles.read(workspace, path, name.strip(), context.project.scratch)
     heads = {checkpoint.branch: checkpoint.name for checkpoint in added}
     reply = Reply(checkpoints=len(added), branches=heads).line(
         f"Imported {plural(len(added), 'checkpoint')}:"

@@ -1,35 +1,30 @@
 """`tree`: the history as a graph, one line for each turn."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from tmfs.agents.authors import short_session
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.history import changed_files, checkpoint_json, describe_kind, first_line
 from tmfs.commands.render.text import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Part, Reply, Styled, clock, plural
-from tmfs.ledger.checkpoints import Checkpoint, name_of
-from tmfs.ledger.workspaces import all_workspaces
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind, Link, name_of
+from tmfs.ledger.turns import Outcome
 from tmfs.workspace.workspace import Workspace
 
 # Shown only where the graph branches or ends.
-_MINOR = ("call", "turn-start", "rescue", "recovery")
-
-
-class _Link(NamedTuple):
-    id: int
-    parent: int | None
-    kind: str
-    changed: int
+_MINOR = (CheckpointKind.CALL, CheckpointKind.TURN_START, CheckpointKind.RESCUE, CheckpointKind.RECOVERY)
 
 
 class _Outline:
     """The checkpoints to draw, each with its nearest drawn ancestor and the steps left out on the way."""
 
-    def __init__(self, links: list[_Link], wanted: set[int], limit: int) -> None:
+    def __init__(self, links: list[Link], wanted: set[int], limit: int) -> None:
         with_children = {link.parent for link in links}
         # A rescue that saved nothing new is the checkpoint before it.
         links = [
-            k for k in links if k.id in with_children or k.id in wanted or k.kind != "rescue" or k.changed
+            k
+            for k in links
+            if k.id in with_children or k.id in wanted or k.kind is not CheckpointKind.RESCUE or k.changed
         ]
         with_children = {link.parent for link in links}
         self.tips = {link.id for link in links} - with_children
@@ -53,18 +48,18 @@ class _Outline:
 
 def tree(context: Context, limit: int = 20) -> Reply:
     workspace = context.workspace
-    rows = {row.name: row for row in all_workspaces(workspace.database)}
-    heads = workspace.checkpoints.branch_heads()
+    rows = {row.name: row for row in workspace.ledger.workspaces.all()}
+    heads = workspace.ledger.checkpoints.branch_heads()
     live = {row.branch: row for row in rows.values() if row.dropped is None}
     cursor = rows[workspace.name].cursor
     wanted = {cursor or 0, *(heads[name] for name in live if name in heads), *sorted(heads.values())[-limit:]}
-    links = workspace.database.all(_Link, "SELECT id, parent, kind, changed FROM checkpoints ORDER BY id")
+    links = workspace.ledger.checkpoints.links()
     outline = _Outline(links, wanted, limit)
     branches: list[dict[str, Any]] = [
         {
             "name": name,
             "head": name_of(head),
-            "path": workspace.project.workspaces[live[name].name].path if name in live else None,
+            "path": context.workspaces.find(live[name].name).path if name in live else None,
             "dropped": name in rows and rows[name].dropped is not None,
         }
         for name, head in sorted(heads.items(), key=lambda item: -item[1])
@@ -81,9 +76,9 @@ def tree(context: Context, limit: int = 20) -> Reply:
 def _draw(
     reply: Reply, workspace: Workspace, outline: _Outline, cursor: int | None, heads: dict[int, str]
 ) -> None:
-    checkpoints = [workspace.checkpoints.get(id) for id in sorted(outline.edges, reverse=True)]
+    checkpoints = [workspace.ledger.checkpoints.get(id) for id in sorted(outline.edges, reverse=True)]
     nodes = [checkpoint_json(workspace, checkpoint) for checkpoint in checkpoints]
-    sessions = map(workspace.turns.session, {node["session"] for node in nodes if node["session"]})
+    sessions = map(workspace.ledger.turns.session, {node["session"] for node in nodes if node["session"]})
     several = len({session.timeline for session in sessions if session}) > 1
     # Each lane is an edge on its way down, named by the checkpoint that it leads to.
     lanes: list[int | None] = []
@@ -100,7 +95,7 @@ def _draw(
         lanes[column : column + 1] = [id]
         while lanes[-1] is None:
             lanes.pop()
-        failed = checkpoint.kind == "turn-end" and node["outcome"] != "success"
+        failed = checkpoint.kind is CheckpointKind.TURN_END and node["outcome"] != Outcome.SUCCESS
         mark = Styled(GREEN, "@") if id == cursor else Styled(RED, "✗") if failed else Styled("", "○")
         tag = heads.get(id) or ("left behind" if id in outline.tips else None)
         reply.line(*_row(lanes, column, mark), *_describe(checkpoint, node, tag, id in heads, several))
@@ -139,6 +134,6 @@ def _describe(
         parts.append(Styled(DIM, short_session(node["session"])))
     if checkpoint.label:
         parts.append(Styled(BOLD, checkpoint.label))
-    elif node["prompt"] and checkpoint.kind != "call":
+    elif node["prompt"] and checkpoint.kind is not CheckpointKind.CALL:
         parts.append(f'"{first_line(node["prompt"], 48)}"')
     return [piece for part in parts for piece in ("  ", part)][1:]

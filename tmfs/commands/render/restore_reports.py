@@ -7,6 +7,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.handlers import effects as external
 from tmfs.commands.render import changes
 from tmfs.commands.render.text import BOLD, CYAN, DIM, RED, YELLOW, Reply, Styled, clock, plural
+from tmfs.ledger.turns import RUN
 from tmfs.restore.journal import Outcome
 from tmfs.restore.plan import Plan
 
@@ -102,8 +103,8 @@ def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Rep
     summary = f"{_DONE[plan.aim.command]} {plan.aim.what}: {plural(len(reply.data['changes']), 'change')}."
     reply.line(Styled(BOLD, summary), Styled(CYAN, f" Continue in {session}" if forked else ""))
     _list_plan(reply, plan)
-    owner = context.workspace.turns.session(session) if session and not forked else None
-    if owner and owner.agent != "run" and plan.changes:
+    owner = context.ledger.turns.session(session) if session and not forked else None
+    if owner and owner.agent != RUN and plan.changes:
         reply.line(
             "The conversation could not be moved from here, so the model will be told with its next prompt."
         )

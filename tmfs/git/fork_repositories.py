@@ -1,27 +1,18 @@
 """A fork's private Git repositories. They borrow their parents' objects, and write only their own."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pygit2
 
 from tmfs.git.repository import UNREADABLE, Repository
-from tmfs.ledger.checkpoints import Checkpoint, RepositoryState
-from tmfs.ledger.workspaces import all_workspaces
-from tmfs.paths import ancestors, printable
+from tmfs.ledger.checkpoints import RepositoryState
+from tmfs.paths import printable
 from tmfs.state import MAIN
-from tmfs.store import trees
 from tmfs.system import files
-from tmfs.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from tmfs.workspace.forks import Fork
 
 # These would tie the copy to the original's working directory or index.
 _OWN_SETTINGS = (
@@ -35,27 +26,29 @@ _OWN_SETTINGS = (
 _SIGNATURE = pygit2.Signature("tmfs", "tmfs@localhost", 0, 0)
 
 
-def create_all(parent: Workspace, base: Checkpoint, upper: str) -> list[str]:
-    """One repository for each that the checkpoint recorded. Returns notes on any that could not be copied."""
-    notes = []
-    for index, (path, state) in enumerate(sorted(base.repositories.items())):
-        top = Path(upper, os.fsdecode(path))
-        top.mkdir(parents=True, exist_ok=True)
-        pygit2.init_repository(top, initial_head=state.branch or MAIN)
-        _write_alternates(top, _lenders(parent, base, path))  # until it is mounted
-        try:
-            if source := parent.capturer.repository(path):
-                _copy(source, top, state)
-        except UNREADABLE:
-            where = f" in {printable(path)}" if path else ""
-            notes.append(
-                f"The commit that {base.name} was made on is gone, so the repository{where} starts empty."
-            )
-        _write_alternates(top, [Path(os.path.relpath(f"{upper}/.tm/objects/{index}", top / ".git/objects"))])
-    for path in sorted({p for top in base.repositories for p in (top, *ancestors(top)) if p}, reverse=True):
-        if entry := trees.lookup(parent.engine, base.tree, path):
-            os.chmod(Path(upper, os.fsdecode(path)), entry.mode or 0o755)
-    return notes
+def create(
+    source: Repository | None,
+    state: RepositoryState,
+    upper: str,
+    path: bytes,
+    index: int,
+    lenders: list[Path],
+) -> bool:
+    """Make a fork's copy of `source` at `path` in its upper directory. False if it has to start empty.
+
+    Once mounted, it finds the objects of `lenders` under `.tm/objects/INDEX`.
+    """
+    top, copied = Path(upper, os.fsdecode(path)), True
+    top.mkdir(parents=True, exist_ok=True)
+    pygit2.init_repository(top, initial_head=state.branch or MAIN)
+    _write_alternates(top, lenders)  # until it is mounted
+    try:
+        if source:
+            _copy(source, top, state)
+    except UNREADABLE:
+        copied = False
+    _write_alternates(top, [Path(os.path.relpath(f"{upper}/.tm/objects/{index}", top / ".git/objects"))])
+    return copied
 
 
 def _copy(source: Repository, top: Path, state: RepositoryState) -> None:
@@ -128,29 +121,19 @@ def _outer_rules(source: Repository) -> Iterator[bytes]:
                 yield b"\n" + sign + glob.lstrip(b"/")[len(below) :]
 
 
-def _chain(workspace: Workspace, name: str) -> list[str]:
-    """A fork and the forks above it, nearest first. They may have been dropped."""
-    parents = {row.name: row.parent for row in all_workspaces(workspace.database)}
-    chain = []
-    while parent := parents.get(name):
-        chain.append(name)
-        name = parent
-    return chain
+def _objects_of(upper: str, path: bytes) -> Path:
+    return Path(upper, os.fsdecode(path), ".git/objects")
 
 
-def _objects_of(workspace: Workspace, fork: str, path: bytes) -> Path:
-    return Path(workspace.project.state.upper(fork), os.fsdecode(path), ".git/objects")
-
-
-def _lenders(parent: Workspace, base: Checkpoint, path: bytes) -> list[Path]:
+def lenders(original: Repository | None, uppers: list[str], path: bytes) -> list[Path]:
+    """The object directories of the project's repository at `path`, and of its copies in some forks."""
     found = []
     with suppress(*UNREADABLE):
-        if repository := parent.project.workspaces[MAIN].capturer.repository(path):
-            found.append(objects := repository.common_directory() / "objects")
+        if original:
+            found.append(objects := original.common_directory() / "objects")
             further = (objects / "info/alternates").read_bytes().splitlines()
             found += [(objects / os.fsdecode(line)).resolve() for line in further if line]
-    forks = [*_chain(parent, base.workspace), *_chain(parent, parent.name)]
-    found += [_objects_of(parent, fork, path) for fork in forks]
+    found += [_objects_of(upper, path) for upper in uppers]
     return [directory for directory in dict.fromkeys(found) if directory.is_dir()]
 
 
@@ -159,41 +142,29 @@ def _write_alternates(top: Path, lenders: list[Path]) -> None:
     (top / ".git/objects/info/alternates").write_bytes(lines)
 
 
-def lenders_of(fork: Fork) -> dict[bytes, list[Path]]:
-    base = fork.checkpoints.get(fork.record.read().base or 0)
-    return {path: _lenders(fork.parent, base, path) for path in sorted(base.repositories)}
-
-
-def borrow_directly(fork: Fork) -> None:
+def borrow_directly(upper: str, lenders: dict[bytes, list[Path]]) -> None:
     """Keep the repositories of a dropped fork readable with no mount."""
-    for path, lenders in lenders_of(fork).items():
+    for path, directories in lenders.items():
         with suppress(OSError):  # the fork has deleted that one
-            _write_alternates(Path(fork.upper, os.fsdecode(path)), lenders)
+            _write_alternates(Path(upper, os.fsdecode(path)), directories)
 
 
-def keep_commits(workspace: Workspace, fork: str) -> list[str]:
-    """Copy the commits made in a fork to the workspace's repositories. Returns the refs that hold them."""
-    row = next((row for row in all_workspaces(workspace.database) if row.name == fork), None)
-    head = workspace.checkpoints.head_of(fork)
-    if row is None or row.base is None or head is None:
-        return []
+def keep_commits(
+    fork: str, path: bytes, target: Repository, began: RepositoryState | None, uppers: list[str], prefix: str
+) -> list[str]:
+    """Copy to `target` the commits made at `path` below the directory `fork`, and return their new refs.
+
+    Their objects are in the upper directories `uppers`. The refs are named under `prefix`.
+    """
     references = []
-    for path in head.repositories:
-        with suppress(*UNREADABLE):
-            state = workspace.project.state
-            top = state.upper(fork) if row.dropped else state.fork_path(fork)
-            source = Repository(os.path.join(top, os.fsdecode(path)))
-            target = workspace.capturer.repository(path)
-            began = workspace.checkpoints.get(row.base).repositories.get(path)
-            if target is None or not (tips := _new_tips(source, target, began)):
-                continue
-            for lender in set(_chain(workspace, fork)) - set(_chain(workspace, workspace.name)):
-                _copy_objects(_objects_of(workspace, lender, path), target.common_directory() / "objects")
+    with suppress(*UNREADABLE):
+        if tips := _new_tips(Repository(os.path.join(fork, os.fsdecode(path))), target, began):
+            for upper in uppers:
+                _copy_objects(_objects_of(upper, path), target.common_directory() / "objects")
             target = Repository(target.top)  # afresh, to see the new packs
             for name, id in tips.items():
-                reference = f"{workspace.project.settings.ref_prefix}/forks/{fork}/{name}"
-                target.git.references.create(reference, id, force=True)
-                references.append(reference + (f" in {printable(path)}" if path else ""))
+                target.git.references.create(f"{prefix}/{name}", id, force=True)
+                references.append(f"{prefix}/{name}")
     return references
 
 

@@ -1,0 +1,112 @@
+"""Work that spans the ledger's tables: pruning rows, and renaming the objects that rows refer to."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.database import Database
+from tmfs.ledger.events import Before, Was
+from tmfs.ledger.restores import decode_steps
+from tmfs.store.entry import Entry
+from tmfs.store.trees import Change
+
+_decode_before = msgspec.msgpack.Decoder(Before).decode
+_encode = msgspec.msgpack.encode
+
+# Gives the new id of a stored object.
+Renamer = Callable[[bytes], bytes]
+
+
+class Maintenance:
+    """Changes to the whole project's ledger. A new table must be given its place in these methods."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def references(self) -> Iterator[tuple[int, bytes, Before]]:
+        """The id, path and old version of each write whose old content is in the store or the quarantine."""
+        marks = [_encode(Before(was))[:2] for was in (Was.STORED, Was.KEPT)]
+        sql = "SELECT id, path, before FROM writes WHERE substr(before, 1, 2) IN (?, ?) ORDER BY id"
+        return ((id, path, _decode_before(before)) for id, path, before in self._db.run(sql, *marks))
+
+    def replace_before(self, write: int, before: Before) -> None:
+        self._db.run("UPDATE writes SET before = ? WHERE id = ?", _encode(before), write)
+
+    def remove_checkpoints(self, going: list[Checkpoint]) -> None:
+        """Delete checkpoints, and join their children to the nearest ancestor that stays."""
+        for checkpoint in sorted(going, reverse=True):
+            sql = "UPDATE checkpoints SET merged = coalesce(merged, ?) WHERE parent = ?"
+            self._db.run(sql, checkpoint.merged, checkpoint.id)
+        heirs: dict[int | None, int | None] = {}
+        for checkpoint in sorted(going):
+            heirs[checkpoint.id] = heirs.get(checkpoint.parent, checkpoint.parent)
+        for id, parent, merged in self._db.run("SELECT id, parent, merged FROM checkpoints").fetchall():
+            if id not in heirs and (parent in heirs or merged in heirs):
+                sql = "UPDATE checkpoints SET parent = ?, merged = ? WHERE id = ?"
+                self._db.run(sql, heirs.get(parent, parent), heirs.get(merged, merged), id)
+        self._db.run_many("DELETE FROM checkpoints WHERE id = ?", [(id,) for id in heirs])
+        self._db.run_many("DELETE FROM effects WHERE checkpoint = ?", [(id,) for id in heirs])
+
+    def remove_writes(self, workspace: str, horizon: int) -> None:
+        """Delete a workspace's writes up to and including `horizon`."""
+        self._db.run("DELETE FROM writes WHERE id <= ? AND +workspace = ?", horizon, workspace)
+        self._db.run("UPDATE workspaces SET horizon = max(horizon, ?) WHERE name = ?", horizon, workspace)
+
+    def remove_unreferenced(self) -> None:
+        """Delete the rows that only pruned checkpoints and writes referred to."""
+        self._db.run(
+            """DELETE FROM writes WHERE workspace IN (SELECT name FROM workspaces WHERE dropped IS NOT NULL)
+                AND workspace NOT IN (SELECT workspace FROM checkpoints);
+            DELETE FROM turns WHERE outcome != 'running'
+                AND id NOT IN (SELECT turn FROM checkpoints WHERE turn IS NOT NULL)
+                AND id NOT IN (SELECT turn FROM writes WHERE turn IS NOT NULL)
+                AND id NOT IN (SELECT turn FROM calls WHERE outcome = 'running')
+                AND id NOT IN (SELECT coalesce(turn, 0) FROM positions
+                    WHERE id IN (SELECT max(id) FROM positions GROUP BY timeline));
+            DELETE FROM calls WHERE turn NOT IN (SELECT id FROM turns);
+            DELETE FROM restores WHERE state IN ('done', 'failed') AND rescue NOT IN (SELECT id FROM checkpoints)
+                AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL);
+            DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL);
+            DELETE FROM plans"""
+        )
+
+    def remove_workspace(self, name: str) -> None:
+        """Delete a fork and all that it recorded."""
+        with self._db.transaction():
+            for table in ("checkpoints", "files", "writes", "notices"):
+                self._db.run(f"DELETE FROM {table} WHERE workspace = ?", name)
+            self._db.run("DELETE FROM workspaces WHERE name = ?", name)
+
+    def compact(self) -> None:
+        """Give the space of deleted rows back to the disk. Call outside any transaction."""
+        self._db.run("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def move_to_engine(self, engine: str, tree: Renamer, file: Renamer) -> None:
+        """Point every reference to a stored object at its copy in another engine. Call in a transaction."""
+
+        def entry(old: Entry | None) -> Entry | None:
+            return old._replace(id=file(old.id)) if old and old.has_content else old
+
+        def steps(encoded: bytes) -> bytes:
+            return _encode([Change(c.path, entry(c.before), entry(c.after)) for c in decode_steps(encoded)])
+
+        def before(encoded: bytes) -> bytes:
+            old = _decode_before(encoded)
+            stored = old.was is Was.STORED
+            return _encode(msgspec.structs.replace(old, data=file(old.data))) if stored else encoded
+
+        columns = (
+            ("checkpoints", "tree", tree),
+            ("workspaces", "tree", tree),
+            ("workspaces", "lower", tree),
+            ("restores", "steps", steps),
+            ("writes", "before", before),
+        )
+        for table, column, convert in columns:
+            rows = self._db.run(f"SELECT rowid, {column} FROM {table} WHERE length({column})").fetchall()
+            for row, old in rows:
+                if (new := convert(old)) != old:
+                    self._db.run(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", new, row)
+        self._db.run("UPDATE checkpoints SET git_commit = NULL; DELETE FROM plans")
+        self._db.run("UPDATE project SET engine = ?", engine)
