@@ -42,6 +42,7 @@ class CheckpointKind(enum.StrEnum):
     RESTORE_FILES = "restore-files"
     RECOVER = "recover"
     ADOPT = "adopt"
+    FINISH = "finish"
 
 
 class RepositoryState(msgspec.Struct, array_like=True, frozen=True):

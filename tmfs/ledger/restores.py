@@ -23,6 +23,7 @@ class RestoreCommand(enum.StrEnum):
     RECOVER = "recover"
     FORK = "fork"
     ADOPT = "adopt"
+    FINISH = "finish"
 
 
 class RestoreState(enum.StrEnum):
@@ -49,6 +50,10 @@ class Restore(NamedTuple):
     staging: bytes
     encoded_steps: bytes
     state: RestoreState
+    position: int | None
+    encoded_reversals: bytes | None
+    request: bytes | None
+    result: int | None
 
     @property
     def steps(self) -> list[Change]:

@@ -174,7 +174,12 @@ CREATE TABLE restores (
     moved INTEGER NOT NULL,         -- whether it moved the timeline's position
     staging BLOB NOT NULL,
     steps BLOB NOT NULL,            -- msgpack; emptied once finished
-    state TEXT NOT NULL             -- 'staging', 'applying', 'committed', 'done' or 'failed'
+    state TEXT NOT NULL,            -- 'staging', 'applying', 'committed', 'done' or 'failed'
+    -- The rest are NULL until it commits, and in restores of format 1.
+    position INTEGER,               -- the last write before its own
+    reversals BLOB,                 -- msgpack: for each file, the writes that it took out and put back
+    request BLOB,                   -- msgpack: what it was asked to do, for `finish` and `recover`
+    result INTEGER                  -- the checkpoint after it
 );
 
 -- What was done outside the files. No restore reverses it.

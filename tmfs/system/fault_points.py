@@ -1,0 +1,37 @@
+"""The places where the tests inject a crash or a racing write.
+
+They are named here, rather than found by a function's name, so that no refactoring can drop one unnoticed.
+"""
+
+import enum
+from collections.abc import Callable
+
+
+class Point(enum.StrEnum):
+    """A place between two steps that change the disk."""
+
+    # Between a capture's barrier and its reading of the files.
+    BEFORE_SCAN = "before-scan"
+    # A restore, in order.
+    RESTORE_BEGUN = "restore-begun"
+    FILE_STAGED = "file-staged"
+    ALL_STAGED = "all-staged"
+    BEFORE_RENAME = "before-rename"
+    AFTER_OPERATION = "after-operation"
+    MID_PATCH = "mid-patch"
+    BEFORE_VERIFY = "before-verify"
+    BEFORE_COMMIT = "before-commit"
+    COMMITTED = "committed"
+    SLOT_CLEARED = "slot-cleared"
+    CLEANED_UP = "cleaned-up"
+    # Between any two steps of a prune.
+    PRUNING = "pruning"
+
+
+# Empty, except under a test.
+observers: list[Callable[[Point], None]] = []
+
+
+def reach(point: Point) -> None:
+    for observer in observers:
+        observer(point)
