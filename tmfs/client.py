@@ -1,20 +1,22 @@
-"""Talking to a project's orchestrator, and starting it. The standard library is all that this needs."""
+"""Finding a workspace, and talking to its orchestrator. This module needs only the standard library."""
 
-import json
 import os
-import socket
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
 
 from tmfs.errors import TmfsError
+from tmfs.protocol import versions
+from tmfs.protocol.messages import Greeting, Upgraded
 from tmfs.state import MAIN, Location, locate, state_home, state_of
 from tmfs.system import mounts
+from tmfs.system.channel import Channel
 
 _START_ATTEMPTS = 5
 
 
 def resolve_directory(given: str | None) -> str:
-    """The real path of `-C DIR`, or of the working directory."""
+    """Return the real path of `-C DIR`, or of the working directory."""
     directory = os.path.expanduser(given or ".")
     if not os.path.isabs(directory):
         try:
@@ -39,6 +41,7 @@ def resolve_directory(given: str | None) -> str:
 
 
 def find_workspace(directory: str, *, create: bool = False) -> Location:
+    """Return the workspace that holds `directory`. With `create`, a directory outside any becomes one."""
     location = locate(directory)
     if location is None and create:
         _check_trackable(directory)
@@ -82,64 +85,91 @@ def _check_trackable(directory: str) -> None:
     raise TmfsError("BAD_WORKSPACE", cause, hint)
 
 
-class Connection:
-    """JSON lines over the orchestrator's socket. Use it in a `with` block."""
+def _log(note: str) -> None:
+    import logging
 
-    def __init__(self, location: Location, progress: Callable[[int], None] | None = None) -> None:
+    logging.getLogger("tmfs").warning("tmfs: %s", note)
+
+
+class Upgrading(NamedTuple):
+    """How a client takes part when the processes of an earlier release are replaced."""
+
+    # Shows a note to the user.
+    tell: Callable[[str], None] = _log
+    # This process has one thread, so it can step out of the old mount, and into the new one afterwards.
+    steps_aside: bool = False
+    # Say what keeps an old file server in place, even if the user has heard it before.
+    reminds: bool = False
+    # The user asked for a mount, so processes that merely work in the old one are left behind in it.
+    insists: bool = False
+
+
+class Connection:
+    """A connection to a project's orchestrator, for use in a `with` block.
+
+    It starts an orchestrator if none is running, and replaces the processes of an earlier release.
+    """
+
+    def __init__(
+        self,
+        location: Location,
+        progress: Callable[[int], None] | None = None,
+        upgrading: Upgrading = Upgrading(),  # noqa: B008
+    ) -> None:
         self._location = location
         self._progress = progress
+        self._channel, replaced = self._reach()
+        greeting: Greeting = self._channel.greeting
+        self.pid = greeting["pid"]
+        try:
+            if greeting.get("oldest_protocol", versions.FIRST_PROTOCOL) > versions.CLIENT_PROTOCOL:
+                raise versions.too_new("orchestrator", greeting["version"])
+            if replaced:
+                upgrading.tell(f"Replaced the orchestrator of tmfs {replaced} with {greeting['version']}.")
+            if greeting.get("outdated"):
+                self._replace_file_servers(upgrading._replace(reminds=upgrading.reminds or bool(replaced)))
+        except BaseException:
+            self._channel.close()
+            raise
+
+    def _reach(self) -> tuple[Channel, str | None]:
+        """Connect to an orchestrator that is no older than this client. Also return the version it replaced."""
+        replaced = None
         for _ in range(_START_ATTEMPTS):
-            if self._connect():
-                return
-            _start_orchestrator(location)
+            with suppress(ConnectionError):  # None is running, or one that is on its way out does not greet.
+                channel = Channel(self._location.state.socket)
+                if not versions.is_older(channel.greeting["version"]):
+                    return channel, replaced
+                replaced = channel.greeting["version"]
+                channel.close()
+            _start_orchestrator(self._location)
         raise self._lost()
 
-    def _connect(self) -> bool:
-        with socket.socket(socket.AF_UNIX) as connection:
-            try:
-                connection.connect(self._location.state.socket)
-            except (FileNotFoundError, ConnectionError):
-                return False
-            self._stream = connection.makefile("rwb")
-        try:
-            # An orchestrator that is on its way out does not greet.
-            self.pid: int = self._receive()["pid"]
-        except TmfsError:
-            self._stream.close()
-            return False
-        return True
+    def _replace_file_servers(self, upgrading: Upgrading) -> None:
+        with _outside_mounts() if upgrading.steps_aside else nullcontext():
+            upgraded: Upgraded = self.call("upgrade", insist=upgrading.insists)
+        if upgraded["note"] and (upgraded["replaced"] or upgrading.reminds):
+            upgrading.tell(upgraded["note"])
 
     def __enter__(self) -> "Connection":
         return self
 
     def __exit__(self, *error: object) -> None:
-        try:
-            self._stream.close()
-        except ConnectionError:
-            return  # unsent bytes, whose failure has been reported
+        self._channel.close()
 
     def call(self, method: str, **params: object) -> Any:
-        request = {"id": 1, "method": method, "workspace": self._location.workspace, "params": params}
+        """Ask, and wait for the result. tmfs.protocol.requests has each method's parameters."""
+        request = {"id": 1, "protocol": versions.CLIENT_PROTOCOL, "method": method, "params": params}
         try:
-            self._stream.write(json.dumps(request).encode() + b"\n")
-            self._stream.flush()
+            self._channel.send(request | {"workspace": self._location.workspace})
+            while "progress" in (message := self._channel.receive()):
+                if self._progress:
+                    self._progress(message["progress"])
         except ConnectionError:
             raise self._lost() from None
-        while "progress" in (message := self._receive()):
-            if self._progress:
-                self._progress(message["progress"])
         if "error" in message:
             raise TmfsError.from_json(message["error"])
         return message["result"]
-
-    def _receive(self) -> Any:
-        try:
-            line = self._stream.readline()
-        except ConnectionError:
-            line = b""
-        if not line.endswith(b"\n"):
-            raise self._lost()
-        return json.loads(line)
 
     def _lost(self) -> TmfsError:
         return TmfsError(
@@ -150,7 +180,24 @@ class Connection:
         )
 
 
+@contextmanager
+def _outside_mounts() -> Iterator[None]:
+    """Leave the working directory, and come back by its name to whatever is mounted there by then."""
+    try:
+        directory = os.getcwd()
+    except OSError:  # It is gone already, so it keeps no mount in use.
+        directory = None
+    if directory:
+        os.chdir("/")
+    try:
+        yield
+    finally:
+        if directory:
+            os.chdir(directory)
+
+
 def _start_orchestrator(location: Location) -> None:
+    """The new process takes over from an older one, and gives way to any other."""
     from tmfs.system import background
 
     # Inside a mount, the real directory has to come from the file server.

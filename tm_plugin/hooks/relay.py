@@ -15,9 +15,9 @@ LARGEST_PAYLOAD = 64 << 20
 
 
 def relay(agent: str, source: BinaryIO) -> Json | None:
-    """Returns what the agent should be told."""
+    """Pass on the event that `source` holds, and return what the agent should be told."""
     content = source.read(LARGEST_PAYLOAD + 1)
-    while source.read(1 << 20):  # or the agent would be left writing to a closed pipe
+    while source.read(1 << 20):  # Otherwise the agent would be left writing to a closed pipe.
         pass
     if agent not in PROTOCOLS:
         raise ValueError(f"{agent!r} is not an agent that it knows. Run `tmfs hooks install` again.")
@@ -33,10 +33,15 @@ def relay(agent: str, source: BinaryIO) -> Json | None:
     if event["kind"] == "result" and event["call"]["targets"]:
         family.wait_for_other_hooks(event["pid"])
     # Unlike `locate`, this explains a mount whose history is not where this environment says.
-    with client.Connection(client.find_workspace(location.root)) as connection:
+    notes: list[str] = []
+    upgrading = client.Upgrading(notes.append, steps_aside=True)
+    with client.Connection(client.find_workspace(location.root), upgrading=upgrading) as connection:
         notices = connection.call("hook", event=event)
     context = {"hookEventName": payload["hook_event_name"], "additionalContext": "\n\n".join(notices)}
-    return {"hookSpecificOutput": context} if notices else None
+    output: Json = {"hookSpecificOutput": context} if notices else {}
+    if notes:
+        output["systemMessage"] = f"tmfs: {' '.join(notes)}"
+    return output or None
 
 
 def _parse(content: bytes) -> Json | None:

@@ -7,15 +7,14 @@ import threading
 import time
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal
 
 import msgspec
 
 from tmfs.agents import lifecycle
-from tmfs.agents.lifecycle import CallInfo, Number, SessionInfo
 from tmfs.errors import TmfsError
 from tmfs.ledger.text import redacted, storable
 from tmfs.ledger.turns import Call, Outcome, Turn
+from tmfs.protocol.requests import CallInfo, Event, SessionInfo, Transcript
 from tmfs.system import processes, stamps
 from tmfs.workspace import mounting
 from tmfs.workspace.project import Project
@@ -26,37 +25,6 @@ log = logging.getLogger(__name__)
 
 _TRANSCRIPT_SECONDS = 0.1
 _watched_turns: set[int] = set()
-
-
-class Transcript(msgspec.Struct, frozen=True):
-    """The agent's own log, in JSON lines, and the text that it adds when the user interrupts."""
-
-    path: str
-    interruption: str
-
-
-class Event(msgspec.Struct, frozen=True):
-    """One report from an agent's hook, in a form that is the same for every agent."""
-
-    # "idle": the worker has no call under way. "stop" ends the turn, and "exit" the agent.
-    kind: Literal["prompt", "call", "result", "idle", "stop", "exit"]
-    agent: str
-    session: str
-    pid: Number
-    # The subagent, if it is not the session's own event.
-    worker: str | None = None
-    transcript: Transcript | None = None
-    prompt: str = ""
-    # Whether the prompt is part of the turn that is running, if one is.
-    joins: bool = False
-    # Its name is empty if the agent gives calls no ids.
-    call: CallInfo | None = None
-    # A call of this tool is over when the worker's next call begins.
-    solitary_tool: str = ""
-    outcome: Literal["success", "failed", "aborted"] = "success"
-    error: str | None = None
-    # The process that the call left running on purpose.
-    job: Number | None = None
 
 
 def take(project: Project, workspaces: Workspaces, workspace: Workspace, event: Event) -> list[str]:

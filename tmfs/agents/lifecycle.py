@@ -1,7 +1,6 @@
 """The life of sessions, turns and tool calls, and the checkpoints around them."""
 
 import os
-from typing import Annotated, Literal
 
 import msgspec
 
@@ -9,6 +8,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import CheckpointKind
 from tmfs.ledger.text import redacted, storable
 from tmfs.ledger.turns import RUN, Call, Outcome, Position, Session, Turn
+from tmfs.protocol.requests import CallInfo, SessionInfo
 from tmfs.system import processes, stamps
 from tmfs.system.processes import Process
 from tmfs.upkeep import retention
@@ -16,24 +16,6 @@ from tmfs.workspace import mounting
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
-
-# An id, a count or a pid, as an agent may send it.
-Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
-PathText = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
-
-
-class SessionInfo(msgspec.Struct, frozen=True):
-    """What an agent says of its session with each request."""
-
-    id: str
-    agent: str
-    # The session that the agent itself branched this one from.
-    parent: str | None = None
-    # How many turns its log holds, and where the last one ends, for an agent that can fork there.
-    turns: Number | None = None
-    anchor: Number | None = None
-    # What the agent can be asked to do over its connection: hold the session idle, or fork it too.
-    host: Literal["hold", "fork"] | None = None
 
 
 def register(workspace: Workspace, info: SessionInfo) -> Session:
@@ -149,18 +131,6 @@ def end_turn(
         position = Position(id, turn.session, turn.anchor if anchor is None else anchor)
         workspace.ledger.turns.move(turn.timeline, closing.id, position)
         workspace.ledger.turns.touch_session(turn.session, turn.timeline, "")
-
-
-class CallInfo(msgspec.Struct, frozen=True):
-    """What an agent says of a tool call as it begins."""
-
-    name: str
-    tool: str
-    summary: str = ""
-    # Absolute paths that its arguments name.
-    targets: tuple[PathText, ...] = ()
-    worker: str | None = None
-    parent: str | None = None
 
 
 def begin_call(

@@ -17,10 +17,12 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
 class Child:
+    """A program that shares this process's terminal, and gets the signals that are sent to it."""
+
     def __init__(
         self, words: list[str], place: dict[str, Any], variables: dict[str, str], stdout: TextIO | None = None
     ) -> None:
-        """`place` is what `attach` answered."""
+        """Start the program in the directory that `attach` replied with, which is `place`."""
         self.process: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         for number in _FORWARDED:
@@ -42,7 +44,7 @@ class Child:
     def _forward(self, number: int) -> None:
         if self.process is None:
             self._early.append(number)
-        elif number not in _FROM_KEYBOARD or not _in_foreground():  # the terminal has told the child itself
+        elif number not in _FROM_KEYBOARD or not _in_foreground():  # Or the terminal has sent it already.
             self.process.send_signal(number)
 
     def wait(self) -> int:

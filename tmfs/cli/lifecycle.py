@@ -12,10 +12,10 @@ _EXIT_SECONDS = 3
 
 
 def unmount(terminal: Terminal) -> Answer:
-    """Stop, and wait for the processes to be gone, unless one has to go on serving somebody."""
+    """Stop tracking, and wait for the processes to exit. A file server that is still in use is not waited for."""
     directory, _ = terminal.locate()
     terminal.request = terminal.request._replace(directory=directory)
-    os.chdir("/")  # or this process would keep the mount alive
+    os.chdir("/")  # Otherwise this process would keep the mount alive.
     answer = terminal.command("stop")
     stopping = [processes.identify(pid) for pid in answer.data.pop("stopping")]
     deadline = time.monotonic() + _EXIT_SECONDS

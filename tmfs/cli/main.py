@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 
 from tmfs.cli.terminal import Answer, Terminal
+from tmfs.commands.dispatch import dispatch
 from tmfs.commands.parse import Help, parse_command_line
 from tmfs.commands.render.text import RED, paint
 from tmfs.errors import TmfsError, from_os_error
@@ -22,7 +23,7 @@ def _run(words: list[str]) -> int:
             as_json = request.json
             terminal = Terminal(request)
             if request.command.local:
-                answer: Answer = request.command.load()(terminal, **request.arguments)
+                answer: Answer = dispatch(request.command, terminal, request.arguments)
             else:
                 answer = terminal.command(request.command.name, **request.arguments)
         except OSError as error:
@@ -50,10 +51,10 @@ def main() -> None:
             sys.stdout.flush()
     except KeyboardInterrupt:
         status = _INTERRUPTED
-    if status < 0:  # the command that was run died of a signal, and so does this
+    if status < 0:  # The command that was run died of a signal, so this process does too.
         import signal
 
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    os._exit(status)  # nothing is left to flush, and tearing down takes a while
+    os._exit(status)  # Nothing is left to flush, and Python's own exit is slow.

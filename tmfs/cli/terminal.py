@@ -8,20 +8,27 @@ from tmfs import client
 from tmfs.commands.parse import Request
 from tmfs.commands.table import COMMANDS
 from tmfs.errors import TmfsError
+from tmfs.paths import printable
 from tmfs.state import Location
 
 # The environment variables that hold encryption keys. No child process gets them.
 withheld: set[str] = set()
+# These commands say each time why an older file server is still running.
+_REMINDERS = ("status", "doctor", "mount")
 
 
 class Answer(NamedTuple):
+    """What a command prints, as JSON and as text, and how the process exits."""
+
     data: dict[str, Any]
     text: str = ""
-    # As `subprocess` gives it: negative for a signal.
+    # It is negative for a signal, as in `subprocess`.
     status: int = 0
 
 
 class Terminal:
+    """The parsed command line, and the way from it to the orchestrator."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self._progress_shown = False
@@ -37,9 +44,12 @@ class Terminal:
     def command(self, name: str, /, **arguments: object) -> Answer:
         """Run a command in the orchestrator."""
         command = COMMANDS[name]
+        upgrading = client.Upgrading(
+            _tell, steps_aside=True, reminds=name in _REMINDERS, insists=name == "mount"
+        )
         try:
             directory, location = self.locate(create=command.creates)
-            connection = client.Connection(location, self._show_progress)
+            connection = client.Connection(location, self._show_progress, upgrading)
         except TmfsError as error:
             if command.fallback is None:
                 raise
@@ -67,3 +77,7 @@ class Terminal:
         elif not self._progress_shown:
             print(f"Taking a checkpoint: {count:,} files so far", file=sys.stderr, flush=True)
         self._progress_shown = True
+
+
+def _tell(note: str) -> None:
+    print(f"tmfs: {printable(note)}", file=sys.stderr, flush=True)

@@ -12,7 +12,7 @@ TICKET_SECONDS = 60
 
 
 def ticket(token: str, issued: int) -> str:
-    """Stands for the token, once and briefly: every user can read a browser's command line."""
+    """Make a short-lived, single-use stand-in for the token, since every user can read a browser's command line."""
     return f"{issued}.{hmac.digest(token.encode(), str(issued).encode(), 'sha256').hex()}"
 
 

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def reporting(state: State, what: str) -> Iterator[None]:
+    """Log any unexpected failure of `what`, and raise it as a TmfsError."""
     try:
         yield
     except TmfsError:

@@ -4,12 +4,12 @@ import json
 import logging
 import os
 import resource
-import socket
 import sys
 import time
 
 import trio
 
+from tmfs.daemon import predecessor
 from tmfs.daemon.failures import reporting
 from tmfs.daemon.orchestrator import Orchestrator
 from tmfs.errors import TmfsError
@@ -19,23 +19,25 @@ from tmfs.system import background, files
 log = logging.getLogger(__name__)
 
 _LOCK_WAIT_SECONDS = 120
+_RETRY_SECONDS = 0.02
 # Directories nest as deep as a path is long, and the scanner recurses with them.
 _RECURSION_LIMIT = 10_000
 
 
 def _become_the_orchestrator(state: State) -> bool:
-    """False if another one is serving. One that is starting or stopping is waited for."""
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    while files.try_lock(state.lock) is None:
-        with socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(state.socket) == 0:
-                return False
-        if time.monotonic() > deadline:
-            raise TmfsError(
-                "WORKSPACE_BUSY", "Another orchestrator is running but not answering.", f"See {state.log}."
-            )
-        time.sleep(0.02)
-    return True
+    """Take the project's lock, or return False if an orchestrator that is no older than this one is serving.
+
+    One that is starting or stopping is waited for.
+    """
+    for _ in range(int(_LOCK_WAIT_SECONDS / _RETRY_SECONDS)):
+        if files.try_lock(state.lock) is not None:
+            return True
+        if not predecessor.gives_way(state):
+            return False
+        time.sleep(_RETRY_SECONDS)
+    raise TmfsError(
+        "WORKSPACE_BUSY", "Another orchestrator is running but not answering.", f"See {state.log}."
+    )
 
 
 def main() -> None:

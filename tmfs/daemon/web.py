@@ -1,27 +1,20 @@
 """The orchestrator's side of the dashboard: its port and token, and running commands for it."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
-from tmfs.commands import parse
 from tmfs.commands.callers import Caller
-from tmfs.commands.context import Context
 from tmfs.commands.spec import Command
-from tmfs.daemon.failures import reporting
+from tmfs.daemon.service import Service
 from tmfs.settings import Settings
 from tmfs.state import MAIN, State
 from tmfs.system import files
 from tmfs.workspace import mounting
-
-if TYPE_CHECKING:
-    from tmfs.daemon.orchestrator import Orchestrator
 
 log = logging.getLogger(__name__)
 
@@ -30,33 +23,35 @@ _TOKEN_BYTES = 24
 
 
 class Web:
-    def __init__(self, orchestrator: Orchestrator) -> None:
-        self._orchestrator = orchestrator
+    """Holds the dashboard's port, and starts its HTTP server for the first visitor."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._nursery: trio.Nursery | None = None
         self._wanted: tuple[str, int] | None = None
         self._serving = trio.CancelScope()
         self._url: str | None = None
         self._revised = trio.Event()
         self.token = ""
-        # Moves on whenever the history may have changed. It starts anywhere, so a restart moves it too.
+        # This changes whenever the history may have. It starts at random, so that a restart changes it too.
         self.revision = int.from_bytes(os.urandom(4))
 
     @property
     def settings(self) -> Settings:
-        return self._orchestrator.project.settings
+        return self._service.project.settings
 
     @property
     def url(self) -> str | None:
-        """With its token, or None if the dashboard is off. For worker threads."""
+        """The address with its token, or None if the dashboard is off. Read it from a worker thread."""
         trio.from_thread.run_sync(self._follow_settings)
         return self._url
 
     async def serve(self) -> None:
-        """Runs until the orchestrator stops."""
+        """Follow the settings and count revisions, until the orchestrator stops."""
         async with trio.open_nursery() as self._nursery:
             while True:
                 self._follow_settings()
-                await self._orchestrator.next_activity().wait()
+                await self._service.next_activity().wait()
                 self.revision += 1
                 self._revised.set()
                 self._revised = trio.Event()
@@ -74,22 +69,25 @@ class Web:
         changes_history: bool,
     ) -> dict[str, Any]:
         def run() -> dict[str, Any]:
-            with reporting(self._orchestrator.project.state, command.name):
-                self._orchestrator.project.follow_settings()
-                parse.check_arguments(command, arguments)
-                place = self._orchestrator.workspace(workspace)
-                context = Context(place, self._orchestrator, place.path, os.getpid(), session, Caller.HTTP)
-                data: dict[str, Any] = command.load()(context, **arguments).data
-                return data
+            with self._service.working_on(workspace, command.name) as place:
+                return self._service.run(
+                    command,
+                    arguments,
+                    place,
+                    cwd=place.path,
+                    pid=os.getpid(),
+                    session=session,
+                    caller=Caller.HTTP,
+                ).data
 
-        # A question is no activity, or a page that asks again after each would never rest.
-        with self._orchestrator.answering() if changes_history else nullcontext():
+        # A page asks again after each activity, so its own questions must not count as one.
+        with self._service.answering() if changes_history else nullcontext():
             return await trio.to_thread.run_sync(run)
 
     def _follow_settings(self) -> None:
         """Hold a port for just as long as the workspace is tracked and the dashboard is wanted."""
         settings = self.settings
-        on = settings.enable_web_ui and mounting.is_on(self._orchestrator.workspace(MAIN))
+        on = settings.enable_web_ui and mounting.is_on(self._service.workspace(MAIN))
         wanted = (settings.web_host, settings.web_port) if on else None
         if wanted == self._wanted or self._nursery is None:
             return
@@ -98,7 +96,7 @@ class Web:
         if wanted is None:
             return
         try:
-            self.token = _load_token(self._orchestrator.project.state)
+            self.token = _load_token(self._service.project.state)
             listener = _listen(*wanted)
         except OSError as error:
             log.warning("the dashboard is off: %s", error)
@@ -114,10 +112,10 @@ class Web:
             try:
                 serve = await trio.to_thread.run_sync(_load_dashboard)
                 await serve(self, listener)
-            except Exception:  # checkpoints must go on without it
+            except Exception:  # Checkpoints must go on without it.
                 log.exception("the dashboard failed")
                 self._wanted = self._url = None
-        self._follow_settings()  # after a failure, the next visitor gets a new server
+        self._follow_settings()  # After a failure, the next visitor gets a new server.
 
 
 def _load_dashboard() -> Any:

@@ -36,3 +36,14 @@ def too_new(process: str, version: str) -> TmfsError:
         "Nothing was changed.",
         f"Use tmfs {version} or later, and restart any agent that was started with this one.",
     )
+
+
+def check_client(protocol: object) -> None:
+    """Refuse a request in a protocol that this orchestrator does not speak."""
+    if protocol not in range(OLDEST_CLIENT_PROTOCOL, CLIENT_PROTOCOL + 1):
+        raise TmfsError(
+            "VERSION_MISMATCH",
+            f"This project's orchestrator is tmfs {__version__}, which speaks protocols "
+            f"{OLDEST_CLIENT_PROTOCOL} to {CLIENT_PROTOCOL} and not {protocol!r:.20}. Nothing was changed.",
+            "Run `tmfs status` with the newest tmfs that you have, and restart this agent with that one.",
+        )

@@ -20,7 +20,7 @@ _LOG_BYTES = 4 << 20
 
 
 class Starting:
-    """`module`, detached from this terminal. It does its imports while the caller gets its arguments ready."""
+    """A module that is starting as a detached process. It does its imports while its arguments are made ready."""
 
     def __init__(self, module: str, log: str, after_exit: Callable[[], None] = lambda: None) -> None:
         self._module, self._log = module, log

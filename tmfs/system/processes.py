@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tmfs.paths import within
-from tmfs.system import files
 
 _LONGEST_COMMAND = 500
 
@@ -87,13 +86,35 @@ def working_in(directory: str) -> list[int]:
     return found
 
 
+def working_on(device: int) -> Iterator[int]:
+    """The processes whose working directory is on a device, under whatever name they see it."""
+    return (pid for pid in all_pids() if _leads_to(f"/proc/{pid}/cwd", device))
+
+
 def any_working_on(device: int) -> bool:
+    return any(working_on(device))
+
+
+def holding_files_on(device: int) -> Iterator[int]:
+    """The processes that have a file of a device open or mapped."""
+    mapped = b" %02x:%02x " % (os.major(device), os.minor(device))
     for pid in all_pids():
         with suppress(OSError):
-            status = files.lstat_or_none(f"/proc/{pid}/cwd/.")
-            if status and status.st_dev == device:
-                return True
+            opened = (f"/proc/{pid}/fd/{descriptor}" for descriptor in os.listdir(f"/proc/{pid}/fd"))
+            if any(_leads_to(link, device) for link in opened) or mapped in read(pid, "maps"):
+                yield pid
+
+
+def _leads_to(link: str, device: int) -> bool:
+    with suppress(OSError):
+        return os.stat(link).st_dev == device
     return False
+
+
+def environment(pid: int) -> dict[str, str]:
+    """The variables that a process was started with."""
+    entries = (os.fsdecode(entry).partition("=") for entry in read(pid, "environ").split(b"\0") if entry)
+    return {name: value for name, _, value in entries}
 
 
 def open_files(*directories: str) -> Iterator[OpenFile]:

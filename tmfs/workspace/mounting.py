@@ -101,14 +101,14 @@ def start(
             if row.cursor is not None and row.mode is TrackingMode.MOUNT:
                 return
         elif mounted:
-            _release(workspace)
+            release(workspace)
             _mount(workspace, at or workspace.real_path, server)
         elif workspace.tracker.mount:
             raise _already_mounted(workspace)
         elif row.mode is TrackingMode.NO_MOUNT and row.cursor is not None:
             return
         else:
-            _release(workspace)
+            release(workspace)
             workspace.use(WatchTracker.or_scan(workspace.root))
         where = workspace.path
         mount_at = None if where == workspace.real_path else os.fsencode(where)
@@ -142,12 +142,13 @@ def ensure(workspace: Workspace) -> None:
 def stop(workspace: Workspace) -> None:
     with workspace.lock:
         workspace.ledger.record.update(mode=TrackingMode.OFF)
-        _release(workspace)
+        release(workspace)
         with workspace.synced():
             pass
 
 
-def _release(workspace: Workspace) -> None:
+def release(workspace: Workspace) -> None:
+    """Unmount, or stop watching, and leave the recorded mode as it is."""
     workspace.release_files()
     if isinstance(workspace.tracker, MountTracker):
         workspace.tracker.detach()

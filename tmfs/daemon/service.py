@@ -1,0 +1,99 @@
+"""What the socket and the dashboard share: the open project, the connected agents, and running commands."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import trio
+
+from tmfs.commands.callers import Caller
+from tmfs.commands.context import Context, Host
+from tmfs.commands.dispatch import dispatch
+from tmfs.commands.render.text import Reply
+from tmfs.commands.spec import Command
+from tmfs.daemon.agent_link import AgentLink, Conversation
+from tmfs.daemon.failures import reporting
+from tmfs.errors import TmfsError
+from tmfs.workspace.project import Project
+from tmfs.workspace.registry import Workspaces
+from tmfs.workspace.workspace import Workspace
+
+
+class Service:
+    """The orchestrator as a request sees it. Commands know it as their context's `orchestrator`."""
+
+    def __init__(self, project: Project, workspaces: Workspaces, dashboard: Callable[[], str | None]) -> None:
+        self.project = project
+        self.workspaces = workspaces
+        self._dashboard = dashboard
+        # There is one for each open connection, the newest last.
+        self.links: list[AgentLink] = []
+        # No new connection is served once `stopping` is set, and the process exits once `done` is.
+        self.stopping = False
+        self.done = trio.Event()
+        self._answering = 0
+        self._activity = trio.Event()
+
+    @property
+    def dashboard(self) -> str | None:
+        return self._dashboard()
+
+    def workspace(self, name: str) -> Workspace:
+        return self.workspaces.find(name)
+
+    def host_of(self, timeline: str) -> Host | None:
+        link = next((link for link in reversed(self.links) if timeline in link.timelines), None)
+        return Conversation(link, timeline) if link else None
+
+    @contextmanager
+    def working_on(self, name: str, what: str) -> Iterator[Workspace]:
+        """Yield a workspace to a worker thread, with fresh settings. Any failure leaves as a TmfsError."""
+        with reporting(self.project.state, what):
+            self.project.follow_settings()
+            yield self.workspace(name)
+
+    def run(
+        self,
+        command: Command,
+        arguments: dict[str, Any],
+        workspace: Workspace,
+        *,
+        cwd: str,
+        pid: int,
+        session: str | None,
+        caller: Caller,
+    ) -> Reply:
+        """Run a command for any interface. Call this within `working_on`."""
+        if command.local or (caller is Caller.AGENT and not command.is_offered_by_agents):
+            raise TmfsError("BAD_REQUEST", f"`{command.name}` runs in a terminal only.")
+        reply: Reply = dispatch(command, Context(workspace, self, cwd, pid, session, caller), arguments)
+        return reply
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Keep the process alive until a request has had its reply."""
+        self._answering += 1
+        try:
+            yield
+        finally:
+            self._answering -= 1
+            self.note_activity()
+            if self.stopping and not self._answering:
+                self.done.set()
+
+    def stop_when_answered(self) -> None:
+        self.stopping = True
+        self.stop_listening()
+
+    def stop_listening(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.project.state.socket)
+
+    def next_activity(self) -> trio.Event:
+        """Return an event that is set when the history may next have changed."""
+        return self._activity
+
+    def note_activity(self) -> None:
+        self._activity.set()
+        self._activity = trio.Event()
