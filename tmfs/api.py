@@ -19,6 +19,7 @@ from tmfs import client
 from tmfs.errors import TmfsError
 from tmfs.paths import without_surrogates
 from tmfs.state import Location
+from tmfs.system import redaction
 from tmfs.system.stamps import RUN_VARIABLE
 
 __all__ = [
@@ -123,7 +124,7 @@ class _Span:
         return {RUN_VARIABLE: self._stamp}
 
     def fail(self, error: str) -> None:
-        self._ending = {"outcome": "failed", "error": _sendable(error)}
+        self._ending = {"outcome": "failed", "error": _free_text(error)}
 
     def abort(self) -> None:
         self._ending = {"outcome": "aborted"}
@@ -178,7 +179,7 @@ class Turn(_Span):
         info = {
             "name": name,
             "tool": _sendable(tool),
-            "summary": _sendable(summary),
+            "summary": _free_text(summary),
             "targets": [os.path.join(self._location.root, path) for path in given],
             "parent": self._name,
         }
@@ -196,7 +197,7 @@ class Turn(_Span):
 @contextmanager
 def running_turn(location: Location, agent: str, named: str | None, prompt: str) -> Iterator[Turn]:
     """Unnamed turns share a session, so that `undo 2` covers two. One that overlaps another gets its own."""
-    session, prompt, attempt = _sendable(named or agent).strip(), _sendable(prompt), 1
+    session, prompt, attempt = _sendable(named or agent).strip(), _free_text(prompt), 1
     while True:
         try:
             begun = _request(location, "begin_turn", session={"id": session, "agent": agent}, prompt=prompt)
@@ -327,6 +328,11 @@ def _request(location: Location, method: str, **params: object) -> Any:
     """A connection each, so that threads share nothing and a restarted orchestrator is found."""
     with client.Connection(location) as connection:
         return connection.call(method, **params)
+
+
+def _free_text(text: str) -> str:
+    """The orchestrator sees only the environment that this process started with, so later secrets are masked here."""
+    return _sendable(redaction.mask(text, redaction.secrets_in(os.environ)))
 
 
 def _sendable(text: str) -> str:

@@ -52,6 +52,8 @@ class Context(NamedTuple):
     pid: int
     session_name: str | None = None
     caller: Caller = Caller.TERMINAL
+    # The output goes into an agent's log, which the agent may send to its model's provider.
+    logged: bool = False
 
     def spell(self, line: str) -> str:
         """Turn a line such as "undo 2" into what this caller has to type."""

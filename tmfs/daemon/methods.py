@@ -1,14 +1,13 @@
 """Carrying out the requests that arrive on the socket. All of this runs in worker threads."""
 
 import shlex
-from typing import Any, assert_never
+from typing import assert_never
 
 import trio
 
 from tmfs.agents import hook_events, lifecycle
 from tmfs.commands import parse
 from tmfs.commands.callers import Caller
-from tmfs.commands.spec import Command
 from tmfs.daemon import old_servers
 from tmfs.daemon.agent_link import AgentLink
 from tmfs.daemon.chores import Chores
@@ -40,10 +39,8 @@ class Methods:
 
     def _carry_out(self, request: requests.Request) -> object:
         match request:
-            case requests.RunCommand(name, cwd, arguments, session, color):
-                return self._run(
-                    parse.find_command(name), arguments or {}, cwd, session, Caller.TERMINAL, color
-                )
+            case requests.RunCommand():
+                return self._command(request)
             case requests.RunSlash():
                 return self._slash(request)
             case requests.Announce(info):
@@ -66,6 +63,18 @@ class Methods:
                 assert_never(request)
         return None
 
+    def _command(self, request: requests.RunCommand) -> CommandResult:
+        reply = self._service.run(
+            parse.find_command(request.name),
+            request.arguments or {},
+            self._workspace,
+            cwd=request.cwd,
+            pid=self._link.process.pid,
+            session=request.session,
+            caller=Caller.TERMINAL,
+        )
+        return CommandResult(data=reply.data, text=reply.render(request.color))
+
     def _slash(self, request: requests.RunSlash) -> CommandResult:
         command = parse.find_command(request.name)
         try:
@@ -77,22 +86,17 @@ class Methods:
         except parse.Help as text:
             return CommandResult(data={}, text=str(text))
         self._announce(request.session)
-        return self._run(command, arguments, request.cwd, request.session.id, Caller.AGENT, False)
-
-    def _run(
-        self,
-        command: Command,
-        arguments: dict[str, Any],
-        cwd: str,
-        session: str | None,
-        caller: Caller,
-        color: bool,
-    ) -> CommandResult:
-        pid = self._link.process.pid
         reply = self._service.run(
-            command, arguments, self._workspace, cwd=cwd, pid=pid, session=session, caller=caller
+            command,
+            arguments,
+            self._workspace,
+            cwd=request.cwd,
+            pid=self._link.process.pid,
+            session=request.session.id,
+            caller=Caller.AGENT,
+            logged=request.logged,
         )
-        return CommandResult(data=reply.data, text=reply.render(color))
+        return CommandResult(data=reply.data, text=reply.render(False))
 
     def _announce(self, session: requests.SessionInfo) -> None:
         timeline = lifecycle.register(self._workspace, session).timeline

@@ -1,5 +1,6 @@
 """One connection to the orchestrator's socket: JSON lines, with requests going both ways."""
 
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from tmfs.errors import TmfsError
 from tmfs.protocol import versions
 from tmfs.protocol.messages import Greeting
 from tmfs.state import MAIN
-from tmfs.system import channel, processes, streams
+from tmfs.system import channel, processes, redaction, streams
 
 _LONGEST_LINE = 8 << 20
 _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
@@ -83,13 +84,21 @@ class Peer:
         service.project.progress_listeners.append(self._report_progress)
         try:
             versions.check_client(request.get("protocol", versions.FIRST_PROTOCOL))
-            with service.working_on(str(request.get("workspace", MAIN)), str(method)) as workspace:
+            with (
+                service.working_on(str(request.get("workspace", MAIN)), str(method)) as workspace,
+                redaction.knowing(self._secrets),
+            ):
                 methods = Methods(service, self._chores, self.link, workspace)
                 return {"result": methods.call(method, request.get("params", {}))}
         except TmfsError as error:
             return {"error": error.to_json()}
         finally:
             service.project.progress_listeners.remove(self._report_progress)
+
+    @functools.cached_property
+    def _secrets(self) -> tuple[str, ...]:
+        """Reading a process's environment may block, so this is for worker threads."""
+        return redaction.secrets_in(processes.environment(self.link.process.pid))
 
     def _report_progress(self, count: int) -> None:
         # This is not awaited, since a client that has stopped reading must not hold up a checkpoint.

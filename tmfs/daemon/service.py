@@ -63,11 +63,14 @@ class Service:
         pid: int,
         session: str | None,
         caller: Caller,
+        logged: bool = False,
     ) -> Reply:
         """Run a command for any interface. Call this within `working_on`."""
         if command.local or (caller is Caller.AGENT and not command.is_offered_by_agents):
             raise TmfsError("BAD_REQUEST", f"`{command.name}` runs in a terminal only.")
-        reply: Reply = dispatch(command, Context(workspace, self, cwd, pid, session, caller), arguments)
+        reply: Reply = dispatch(
+            command, Context(workspace, self, cwd, pid, session, caller, logged), arguments
+        )
         return reply
 
     @contextmanager

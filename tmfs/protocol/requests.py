@@ -93,6 +93,8 @@ class RunSlash(_Request):
     line: str
     cwd: PathText
     session: SessionInfo
+    # False if the output is only shown to the user, and stays out of the agent's log.
+    logged: bool = True
 
 
 class Announce(_Request):

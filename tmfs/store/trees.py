@@ -1,6 +1,6 @@
 """Reading whole trees, on either engine."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tmfs.paths import join
@@ -99,6 +99,21 @@ class Copier:
             listing = {name: self._entry(name, entry) for name, entry in self._source.listing(id).items()}
             self._trees[id] = self._target.put_listing(listing)
         return self._trees[id]
+
+    def tree_without(self, id: bytes, paths: Collection[bytes]) -> bytes:
+        """Copy a tree in which `paths` are only marked as ignored, so that their content is not copied."""
+        if not paths:
+            return self.tree(id)
+        listing = {}
+        for name, entry in self._source.listing(id).items():
+            inner = [path.removeprefix(name + b"/") for path in paths if path.startswith(name + b"/")]
+            if name in paths:
+                listing[name] = Entry(Kind.IGNORED)
+            elif inner and entry.is_directory:
+                listing[name] = entry._replace(id=self.tree_without(entry.id, inner))
+            else:
+                listing[name] = self._entry(name, entry)
+        return self._target.put_listing(listing)
 
     def file(self, id: bytes) -> bytes:
         if id not in self._files:

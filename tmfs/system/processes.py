@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tmfs.paths import within
+from tmfs.system import redaction
 
 _LONGEST_COMMAND = 500
 
@@ -59,8 +60,11 @@ def ticks_since_boot() -> int:
 
 
 def command_line(pid: int) -> str:
+    """A process's arguments, with the secrets of its own environment masked."""
     words = read(pid, "cmdline").rstrip(b"\0").replace(b"\0", b" ") or read(pid, "comm").strip()
-    return words[:_LONGEST_COMMAND].decode(errors="replace")
+    # It is cut afterwards, since half a secret would no longer be found.
+    text = words[: 20 * _LONGEST_COMMAND].decode(errors="replace")
+    return redaction.mask(text, redaction.secrets_in(environment(pid)))[:_LONGEST_COMMAND]
 
 
 def describe(pid: int) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint
-from tmfs.paths import printable
+from tmfs.paths import printable, within
 from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import FILE_TYPES, Entry, Kind
@@ -24,9 +24,13 @@ _TAR_MODES: dict[str, Literal["x", "x:gz", "x:xz", "x:bz2"]] = {
 _OTHER_ARCHIVES = (".gz", ".xz", ".bz2", ".zst", ".7z", ".rar")
 
 
-def write(engine: Engine, checkpoint: Checkpoint, path: str, name: str) -> int:
+def write(engine: Engine, checkpoint: Checkpoint, without: frozenset[bytes], path: str, name: str) -> int:
     """Write to `path` in the form that `name` ends with. Returns the number of files."""
-    entries = [(p, entry) for p, entry in trees.walk(engine, checkpoint.tree) if not entry.is_left_out]
+    entries = [
+        (p, entry)
+        for p, entry in trees.walk(engine, checkpoint.tree)
+        if not entry.is_left_out and not any(within(p, top) for top in without)
+    ]
     if mode := next((mode for ending, mode in _TAR_MODES.items() if name.lower().endswith(ending)), None):
         with tarfile.open(path, mode) as archive:
             _fill_tar(archive, engine, entries, checkpoint.time)

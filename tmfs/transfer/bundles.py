@@ -46,7 +46,8 @@ def _unusable(why: str) -> TmfsError:
     )
 
 
-def write(ledger: Ledger, engine: Engine, checkpoints: list[Checkpoint], path: str) -> None:
+def write(ledger: Ledger, engine: Engine, checkpoints: dict[Checkpoint, frozenset[bytes]], path: str) -> None:
+    """Write a bundle of the checkpoints, each of which comes with the paths to leave out of it."""
     # The work is done beside the result, since an encrypted state directory must hold nothing readable.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as directory:
         git = GitEngine(directory)
@@ -54,7 +55,8 @@ def write(ledger: Ledger, engine: Engine, checkpoints: list[Checkpoint], path: s
         copier = trees.Copier(engine, git)
         written: dict[int | None, Checkpoint] = {}
         for checkpoint in sorted(checkpoints):
-            tree, parent = copier.tree(checkpoint.tree), written.get(checkpoint.parent)
+            tree = copier.tree_without(checkpoint.tree, checkpoints[checkpoint])
+            parent = written.get(checkpoint.parent)
             message = f"{checkpoint.name} {checkpoint.label or checkpoint.kind}"
             commit = git.commit(tree, parent.git_commit if parent else None, message, checkpoint.time)
             written[checkpoint.id] = checkpoint._replace(tree=tree, git_commit=commit)

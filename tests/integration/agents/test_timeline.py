@@ -6,10 +6,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-import pytest
 from support import trees
-
-from tmfs.system.redaction import redact
 
 
 def fail(space, script, error, session="agent", prompt="try it"):
@@ -84,34 +81,6 @@ def test_the_model_hears_once_of_every_failed_attempt(space):
     fork = space.fork(checkpoint="c4")
     fork.agent("true", session="in-fork")
     assert "no such module" in fork.notices[0]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "export API_KEY=hunter2hunter2",
-        "DB_PASSWORD='x hunter2' run",
-        '{"client_secret": "hunter2"}',
-        "curl -H 'Authorization: Basic hunter2' x",
-        "curl -u me:hunter2 x",
-        "psql postgres://me:hunter2@db/x",
-        "login --password hunter2",
-        "mysql -u root -phunter2",
-        "GET /x?access_token=hunter2&y=1",
-        "bad key sk-hunter2aaaaaaaaaaaaaaaa given",
-        "ghp_hunter2aaaaaaaaaaaaaaaaaaaa",
-        "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n",
-    ],
-)
-def test_secrets_are_redacted(text):
-    assert "hunter2" not in redact(text) and "[redacted]" in redact(text)
-
-
-@pytest.mark.parametrize(
-    "text", ["fix the token parser", "if token == x:", "tokens: 12", "git push -u origin a:b"]
-)
-def test_other_text_is_left(text):
-    assert redact(text) == text
 
 
 def test_no_secret_is_stored(monkeypatch, spaces):

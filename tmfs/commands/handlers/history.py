@@ -7,6 +7,7 @@ from tmfs.agents import reflection
 from tmfs.agents.authors import short_session, shorten
 from tmfs.commands.context import Context
 from tmfs.commands.render import changes
+from tmfs.commands.render.contents import Contents
 from tmfs.commands.render.text import BOLD, CYAN, DIM, RED, YELLOW, Part, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import LATEST, Checkpoint, CheckpointKind, id_of, name_of
@@ -173,8 +174,11 @@ def diff(context: Context, old: str, new: str | None = None, names: bool = False
     reply = Reply(changes=[changes.to_json(change) for change in found])
     reply.line(f"{plural(len(found), 'change')} from {old} to {new or 'the live files'}" + ":."[not found])
     changes.list_changes(reply, found)
+    contents = Contents(
+        context, found, [context.ledger.checkpoints.resolve(name) for name in (old, new) if name]
+    )
     for change, facts in zip(found, reply.data["changes"], strict=True):
         if change.is_of_file and not names:
-            facts["diff"] = changes.text_diff(workspace.engine, change)
+            facts["diff"] = contents.diff(change)
             changes.show_diff(reply, facts["diff"])
     return reply

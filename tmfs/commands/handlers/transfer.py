@@ -7,9 +7,12 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.text import CYAN, YELLOW, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.transfer import archives, bundles
+from tmfs.workspace.private_files import PrivateFiles
 
 
-def export(context: Context, checkpoint: str, destination: str, all: bool = False) -> Reply:
+def export(
+    context: Context, checkpoint: str, destination: str, all: bool = False, with_ignored: bool = False
+) -> Reply:
     workspace, path = context.workspace, context.outside_path(destination)
     chosen, is_bundle = workspace.ledger.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
     if all and not is_bundle:
@@ -20,23 +23,28 @@ def export(context: Context, checkpoint: str, destination: str, all: bool = Fals
         raise TmfsError(
             "BAD_REQUEST", f"{path} exists, and export overwrites nothing.", "Give a new name.", [path]
         )
+    history, private = workspace.ledger.checkpoints, PrivateFiles(context.project)
+    wanted = history.all() if all else list(history.lineage(chosen)) if is_bundle else [chosen]
+    checkpoints = {each: frozenset() if with_ignored else private.exposed(each) for each in wanted}
+    withheld = sorted(frozenset().union(*checkpoints.values()))
     os.makedirs(os.path.dirname(path), exist_ok=True)
     # It gets its name only when it is whole.
     with tempfile.TemporaryDirectory(prefix=".tmfs-export-", dir=os.path.dirname(path)) as directory:
         if is_bundle:
-            checkpoints = (
-                workspace.ledger.checkpoints.all()
-                if all
-                else list(workspace.ledger.checkpoints.lineage(chosen))
-            )
             bundles.write(workspace.ledger, workspace.engine, checkpoints, f"{directory}/export")
             reply, what = Reply(checkpoints=len(checkpoints)), plural(len(checkpoints), "checkpoint")
         else:
-            count = archives.write(workspace.engine, chosen, f"{directory}/export", os.path.basename(path))
+            count = archives.write(
+                workspace.engine, chosen, checkpoints[chosen], f"{directory}/export", os.path.basename(path)
+            )
             reply, what = Reply(files=count), f"{chosen.name}, {plural(count, 'file')},"
         os.rename(f"{directory}/export", path)
-    reply.data |= {"path": path, "id": chosen.name}
+    reply.data |= {"path": path, "id": chosen.name, "withheld": list(map(os.fsdecode, withheld))}
     reply.line(f"Exported {what} to {path}")
+    if withheld:
+        reply.line(Styled(YELLOW, "Left out, since they were ignored until a turn made them visible:"))
+        reply.table([(each,) for each in withheld], "  ")
+        reply.line("Add --with-ignored to export them too.")
     for lacking, why in chosen.incomplete.items():
         reply.line(Styled(YELLOW, "  incomplete  "), lacking, f": {why}")
     return reply

@@ -67,6 +67,12 @@ COMMANDS: tuple[Command, ...] = (
             CHECKPOINT,
             Parameter("destination", "DEST", "a new directory, or a .tar, .tar.gz, .tar.xz, .zip or .bundle"),
             Parameter("all", "--all", "put every branch in the bundle", Takes.SWITCH),
+            Parameter(
+                "with_ignored",
+                "--with-ignored",
+                "include ignored files that a turn made visible",
+                Takes.SWITCH,
+            ),
         ),
         ("export c4 ../snapshot", "export latest ../app.tar.gz", "export latest ../history.bundle --all"),
         "What is exported is not encrypted.",

@@ -69,6 +69,8 @@ class ExportReply(TypedDict):
 
     path: str
     id: str
+    # The paths that were left out because they were ignored until a turn made them visible.
+    withheld: list[str]
     files: NotRequired[int]
     checkpoints: NotRequired[int]
 
