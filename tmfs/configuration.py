@@ -41,12 +41,13 @@ def user_file() -> str:
 
 
 def sources(state: State | None) -> dict[str, str]:
-    """The files by their role, the weakest first."""
+    """The settings files by their role. A later one overrides an earlier one."""
     own = {"plugin": state.plugin_settings, "workspace": state.settings} if state else {}
     return {"user": user_file(), **own}
 
 
 def fingerprint(state: State) -> list[object]:
+    """A value that changes whenever one of the settings files does."""
     statuses = [os.stat(path) if os.path.exists(path) else None for path in sources(state).values()]
     return [status and (status.st_ino, status.st_ctime_ns, status.st_size) for status in statuses]
 
@@ -74,12 +75,28 @@ def check_key(key: str, where: str) -> None:
         )
 
 
+def _in_own_case(key: str, value: Any) -> Any:
+    """Words that tmfs defines may be written in any letter case. Names and paths stay as they are."""
+    kind = msgspec.inspect.type_info(FIELDS[key].type)
+    is_word = isinstance(
+        kind, msgspec.inspect.LiteralType | msgspec.inspect.EnumType | msgspec.inspect.BoolType
+    )
+    if is_word and isinstance(value, str):
+        return value.strip().lower()
+    if key == "webAllowedOrigins" and isinstance(value, list):  # browsers send origins in lower case
+        return [origin.lower() if isinstance(origin, str) else origin for origin in value]
+    return value
+
+
 def checked(values: dict[str, Any], where: str) -> dict[str, Any]:
+    """Return the values in their plain form, or raise an error that names the first bad one."""
     result = {}
     for key, value in values.items():
         check_key(key, where)
         try:
-            result[key] = msgspec.to_builtins(msgspec.convert(value, FIELDS[key].type, strict=False))
+            result[key] = msgspec.to_builtins(
+                msgspec.convert(_in_own_case(key, value), FIELDS[key].type, strict=False)
+            )
         except (msgspec.ValidationError, UnicodeError) as error:
             shape = next((shape for ending, shape in _SHAPES.items() if key.endswith(ending)), None)
             # The value is not repeated: it may be a key that was put in the wrong place.

@@ -24,7 +24,7 @@ _HEADERS = {
 }
 _CROSS_ORIGIN = {
     "Access-Control-Allow-Methods": "GET, POST, OPTIONS",
-    "Access-Control-Allow-Headers": "authorization, content-type",
+    "Access-Control-Allow-Headers": "authorization, content-type, idempotency-key",
     "Vary": "Origin",
 }
 
@@ -34,6 +34,8 @@ def _same(given: str, secret: str) -> bool:
 
 
 class Guard:
+    """Middleware that checks the host, the origin and the token, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, web: Web) -> None:
         self._app = app
         self._web = web
@@ -73,7 +75,7 @@ class Guard:
 
 def _check_source(request: Request, listed: bool) -> None:
     host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-    # Any port: a forwarded one (ssh -L) differs from the one that is bound.
+    # Any port is accepted, because a forwarded one (ssh -L) differs from the one that is bound.
     name, colon, port = host.rpartition(":")
     if (name if colon and port.isdecimal() else host) not in _LOOPBACK:
         raise TmfsError(
@@ -92,7 +94,7 @@ def _check_source(request: Request, listed: bool) -> None:
 
 
 class Tickets:
-    """Those of `tmfs ui`. Each works once, and only while it is fresh."""
+    """Checks the tickets that `tmfs ui` gives a browser. Each works once, and only while it is fresh."""
 
     def __init__(self) -> None:
         self._last_issued = 0

@@ -5,9 +5,10 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from tm_plugin.dashboard import original, routes
+from tm_plugin.dashboard import outcomes, routes
 from tm_plugin.dashboard.responses import Refusal
 from tmfs import __version__
+from tmfs.commands import compatibility
 from tmfs.commands.spec import Command, Parameter, Takes
 
 Json = dict[str, Any]
@@ -73,7 +74,11 @@ def _operation(command: Command, method: str, route: str) -> Json:
     }
     if method == "post":
         body = {"type": "object", "properties": schemas, "required": required}
-        return operation | {"requestBody": {"required": bool(required), **_content(body)}}
+        key = {"name": outcomes.HEADER, "in": "header", "schema": _TEXT}
+        return operation | {
+            "parameters": [key],
+            "requestBody": {"required": bool(required), **_content(body)},
+        }
     query = [{"name": n, "in": "query", "required": n in required, "schema": s} for n, s in schemas.items()]
     return operation | {"parameters": query}
 
@@ -85,9 +90,10 @@ def describe() -> Json:
     ]
     served += [
         (method.lower(), route, routes.EXPOSED[name])
-        for (method, route), name in original.ROUTES.items()
+        for (method, route), name in compatibility.ROUTES.items()
         if name in routes.EXPOSED
     ]
+    replies = dict.fromkeys(each for command in routes.EXPOSED.values() for each in command.reply_types())
     paths: dict[str, Json] = defaultdict(dict)
     for method, route, command in served:
         paths[f"/api/{route}"][method] = _operation(command, method, route)
@@ -97,7 +103,12 @@ def describe() -> Json:
         "parameters": [{"name": "revision", "in": "query", "schema": {"type": "integer"}}],
         "responses": _responses("The current `revision`", Activity),
     }
-    replies = [each for command in routes.EXPOSED.values() for each in command.reply_types()]
+    paths["/api/outcome"]["get"] = {
+        "operationId": "get-outcome",
+        "summary": f"Repeat the answer to the request that was sent with this {outcomes.HEADER}",
+        "parameters": [{"name": "key", "in": "query", "required": True, "schema": _TEXT}],
+        "responses": _responses("That request's answer", *replies),
+    }
     _, schemas = msgspec.json.schema_components([*replies, Activity, Refusal], ref_template=_REFERENCE)
     return {
         "openapi": "3.1.0",

@@ -4,9 +4,9 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
-from tm_plugin.dashboard import original
+from tmfs.commands import compatibility
 from tmfs.commands.spec import Command, Takes
-from tmfs.commands.table import COMMANDS, browsing
+from tmfs.commands.table import BROWSING, COMMANDS
 from tmfs.errors import TmfsError
 
 LARGEST_BODY = 1 << 20
@@ -18,13 +18,13 @@ _TERMINAL_ONLY = {"export", "import", "config"}
 _QUESTIONS = {
     *("status", "list", "tree", "diff", "blame", "preview", "doctor", "storage"),
     *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list"),
-    *(command.name for command in browsing.COMMANDS),
+    *(command.name for command in BROWSING),
 }
 
 EXPOSED = {
     name: command
     for name, command in COMMANDS.items()
-    if (command.listed or command in browsing.COMMANDS)
+    if (command.listed or command in BROWSING)
     and not (command.local or command.creates or name in _TERMINAL_ONLY)
 }
 
@@ -53,12 +53,12 @@ def take_text(fields: dict[str, Any], name: str) -> str | None:
 
 
 def query_fields(command: Command, query: QueryParams) -> dict[str, Any]:
-    """As a JSON body would have given them. A value that does not fit stays text, and is refused later."""
+    """Read a query as if it were a JSON body. A value that does not fit stays text, and is refused later."""
     known = {parameter.name: parameter for parameter in command.parameters}
     fields: dict[str, Any] = {}
     for name in query.keys() - {"token"}:
-        parameter, text = known.get(original.field_name(command.name, name)), query[name]
-        kind = parameter.kind if parameter else Takes.SWITCH if name in original.SWITCHES else Takes.TEXT
+        parameter, text = known.get(compatibility.field_name(command.name, name)), query[name]
+        kind = parameter.kind if parameter else Takes.SWITCH if name in compatibility.SWITCHES else Takes.TEXT
         if parameter and parameter.is_list:
             fields[name] = query.getlist(name)
         elif kind is Takes.COUNT and text.isdecimal() and len(text) < 20:

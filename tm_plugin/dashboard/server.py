@@ -16,15 +16,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from tm_plugin.dashboard import openapi, original, routes
+from tm_plugin.dashboard import openapi, outcomes, routes
 from tm_plugin.dashboard.guard import Guard, Tickets
 from tm_plugin.dashboard.responses import json_response, refusal
+from tmfs.commands import compatibility
 from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
 from tmfs.state import MAIN
 
 _PAGE = Path(__file__).with_name("page")
-# Not from the system's table, where scripts may have a type that browsers refuse.
+# The system's own table is not used, because it may give scripts a type that browsers refuse.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _LONGEST_WAIT_SECONDS = 50
 
@@ -42,9 +43,12 @@ async def serve(web: Web, listener: socket.socket) -> None:
 
 
 class Dashboard:
+    """The routes of the page and of the HTTP API."""
+
     def __init__(self, web: Web) -> None:
         self._web = web
         self._tickets = Tickets()
+        self._outcomes = outcomes.Outcomes()
         self._files = {file.name: file for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
 
     def application(self) -> Starlette:
@@ -52,6 +56,7 @@ class Dashboard:
             routes=[
                 Route("/api/openapi.json", lambda request: json_response(openapi.describe())),
                 Route("/api/activity", self._activity),
+                Route("/api/outcome", self._outcome),
                 Route("/api/{route:path}", self._command, methods=["GET", "POST"]),
                 Route("/open", self._open),
                 Route("/{name:path}", self._file),
@@ -66,7 +71,7 @@ class Dashboard:
         raise HTTPException(404)
 
     async def _open(self, request: Request) -> Response:
-        """Where `tmfs ui` sends the browser. With a stale ticket, the page makes do with the token it has."""
+        """Where `tmfs ui` sends the browser. A stale ticket gets the page, but no token."""
         query = {"workspace": request.query_params.get("workspace", MAIN)}
         if self._tickets.redeem(request.query_params.get("ticket", ""), self._web.token):
             query["token"] = self._web.token
@@ -81,15 +86,24 @@ class Dashboard:
 
     async def _command(self, request: Request) -> Response:
         name, posted = request.path_params["route"], request.method == "POST"
-        command = routes.find(original.command_name(name, posted), posted)
+        command = routes.find(compatibility.command_name(name, posted), posted)
         fields = await _read_body(request) if posted else routes.query_fields(command, request.query_params)
-        fields = original.translate_fields(name, command.name, fields)
+        fields = compatibility.translate_fields(name, command.name, fields)
         workspace, session = (routes.take_text(fields, field) for field in ("workspace", "session"))
-        data = await self._web.run(
-            command, fields, workspace or MAIN, session, changes_history=not routes.is_question(command)
-        )
-        status = 201 if command.name == "external-record" else 200
-        return json_response(original.extend_reply(command.name, fields, data), status)
+
+        async def run() -> Response:
+            data = await self._web.run(
+                command, fields, workspace or MAIN, session, changes_history=not routes.is_question(command)
+            )
+            status = 201 if command.name == "external-record" else 200
+            return json_response(compatibility.extend_reply(command.name, fields, data), status)
+
+        if (key := request.headers.get(outcomes.HEADER)) is None:
+            return await run()
+        return await self._outcomes.run_once(key, (command.name, fields, workspace, session), run)
+
+    async def _outcome(self, request: Request) -> Response:
+        return await self._outcomes.ask(request.query_params.get("key", ""))
 
 
 async def _read_body(request: Request) -> dict[str, Any]:
@@ -102,9 +116,8 @@ async def _read_body(request: Request) -> dict[str, Any]:
             )
     try:
         fields = json.loads(body or b"{}")
-        os.fsencode(
-            json.dumps(fields, ensure_ascii=False)
-        )  # half a surrogate pair is neither text nor a byte
+        # This raises for half a surrogate pair, which stands for neither a character nor a byte.
+        os.fsencode(json.dumps(fields, ensure_ascii=False))
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

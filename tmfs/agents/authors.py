@@ -3,11 +3,12 @@
 import functools
 import os
 import re
-from typing import Any
 
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import RUN
 from tmfs.ledger.writes import Author, Evidence, WriteRow
+from tmfs.protocol.replies.common import AuthorFacts
+from tmfs.protocol.replies.history import WriteFacts
 
 _LONGEST_COMMAND = 60
 
@@ -31,15 +32,15 @@ class Authors:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._facts = functools.cache(self._look_up)
+        self.facts = functools.cache(self._look_up)
 
-    def to_json(self, row: WriteRow) -> dict[str, Any]:
-        other = row.other and os.fsdecode(row.other)
-        facts = self._facts(row.author)
+    def to_json(self, row: WriteRow) -> WriteFacts:
+        other = os.fsdecode(row.other) if row.other else None
+        facts = self.facts(row.author)
         return {"op": row.op, "path": os.fsdecode(row.path), "other": other, "time": row.time, **facts}
 
     def describe(self, row: WriteRow) -> str:
-        facts = self._facts(row.author)
+        facts = self.facts(row.author)
         process = (
             facts["command"]
             and f"{shorten(_without_directory(facts['command']), _LONGEST_COMMAND)} (pid {facts['pid']})"
@@ -48,14 +49,14 @@ class Authors:
             return str(facts["command"])
         if row.turn is not None:
             call = f", {facts['tool']} {facts['call']}" if facts["call"] and facts["tool"] != RUN else ""
-            return f"{short_session(facts['session'])} turn {facts['turn']}{call}" + (
+            return f"{short_session(facts['session'] or '')} turn {facts['turn']}{call}" + (
                 f": {process}" if process else ""
             )
         if row.evidence == Evidence.OUTLIVED:
             return f"{process}, left running by an earlier tool call"
         return str(process or "someone tmfs could not see")
 
-    def _look_up(self, author: Author) -> dict[str, Any]:
+    def _look_up(self, author: Author) -> AuthorFacts:
         pid, command = self._ledger.writes.process(author.writer)
         if restore := self._ledger.restores.find(author.restore):
             command = f"tmfs {restore.command}"

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from typing import Any
 
 from tmfs import configuration
 from tmfs.cli.terminal import Answer, Terminal
@@ -20,7 +21,7 @@ def _state(terminal: Terminal, *, create: bool = False) -> State | None:
         return None
 
 
-def _answer(terminal: Terminal, reply: Reply) -> Answer:
+def _answer(terminal: Terminal, reply: Reply[Any]) -> Answer:
     return Answer(
         reply.data, reply.render(terminal.has_color(sys.stdout)), int(reply.data.get("ok") is False)
     )

@@ -31,6 +31,8 @@ class Host(Protocol):
 
 
 class Orchestrator(Protocol):
+    """What handlers need from the process that runs them."""
+
     @property
     def dashboard(self) -> str | None: ...
 
@@ -45,6 +47,8 @@ class Orchestrator(Protocol):
 
 
 class Context(NamedTuple):
+    """The first argument of every handler: where the command runs, and who asked for it."""
+
     workspace: Workspace
     orchestrator: Orchestrator
     cwd: str

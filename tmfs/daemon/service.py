@@ -64,11 +64,11 @@ class Service:
         session: str | None,
         caller: Caller,
         logged: bool = False,
-    ) -> Reply:
+    ) -> Reply[dict[str, Any]]:
         """Run a command for any interface. Call this within `working_on`."""
         if command.local or (caller is Caller.AGENT and not command.is_offered_by_agents):
             raise TmfsError("BAD_REQUEST", f"`{command.name}` runs in a terminal only.")
-        reply: Reply = dispatch(
+        reply: Reply[dict[str, Any]] = dispatch(
             command, Context(workspace, self, cwd, pid, session, caller, logged), arguments
         )
         return reply

@@ -168,6 +168,21 @@ def keep_commits(
     return references
 
 
+def own_commits(fork: str, path: bytes, target: Repository, began: RepositoryState | None) -> dict[str, str]:
+    """The branches that `keep_commits` would copy, each with the first line of its newest commit's message."""
+    top = os.path.join(fork, os.fsdecode(path))
+    if not os.path.lexists(os.path.join(top, ".git")):
+        return {}
+    try:
+        source = Repository(top)
+        tips = _new_tips(source, target, began)
+        return {
+            name: source.git[id].peel(pygit2.Commit).message.partition("\n")[0] for name, id in tips.items()
+        }
+    except UNREADABLE as error:
+        return {"HEAD": f"not known, because the repository cannot be read: {error}"}
+
+
 def _new_tips(source: Repository, target: Repository, began: RepositoryState | None) -> dict[str, pygit2.Oid]:
     """The fork's branches, and its HEAD, where they are on commits that the fork did not start with."""
     git = source.git

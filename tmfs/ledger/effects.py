@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tmfs.ledger.checkpoints import name_of
 from tmfs.ledger.database import Database
+from tmfs.protocol.replies.effects import EffectFacts
 
 
 class EffectStatus(enum.StrEnum):
@@ -35,7 +36,7 @@ class Effect(NamedTuple):
     attempted: float | None = None
     note: str | None = None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> EffectFacts:
         return {
             "id": self.id,
             "checkpoint": name_of(self.checkpoint),

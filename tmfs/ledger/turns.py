@@ -187,6 +187,12 @@ class Turns:
         """The turns of `undo_numbers`, newest first."""
         return filter(None, map(self.turn, self.undo_numbers(timeline)))
 
+    def pruned(self) -> set[int]:
+        """The ids of the turns that cannot be undone, because their opening checkpoint or their writes are gone."""
+        sql = """SELECT turns.id FROM turns LEFT JOIN checkpoints ON checkpoints.id = opening
+            WHERE turns.workspace = ?1 AND coalesce(captured, -1) < (SELECT horizon FROM workspaces WHERE name = ?1)"""
+        return set(self._db.all(int, sql, self._workspace))
+
     def of_timeline(self, timeline: str) -> list[Turn]:
         return self._db.all(_turn, "SELECT * FROM turns WHERE timeline = ? ORDER BY id", timeline)
 
@@ -223,9 +229,6 @@ class Turns:
 
     def calls_of(self, turn: int) -> list[Call]:
         return self._db.all(_call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
-
-    def count_calls(self, turn: int) -> int:
-        return int(self._db.value("SELECT count(*) FROM calls WHERE turn = ?", turn))
 
     def running_calls(self) -> list[Call]:
         return sorted(self._db.all(_call, f"{_CALLS} AND calls.outcome = 'running'", self._workspace))

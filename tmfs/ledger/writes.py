@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tmfs.ledger.database import Database, subtree_bounds
-from tmfs.ledger.events import Before, Op, Write, Writer
+from tmfs.ledger.events import Before, Op, Was, Write, Writer
 
 _decode_before = msgspec.msgpack.Decoder(Before).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -155,6 +155,12 @@ class Writes:
 
     def paths(self) -> list[bytes]:
         return self._db.all(bytes, "SELECT DISTINCT path FROM writes WHERE workspace = ?", self._workspace)
+
+    def quarantined_paths(self, last: int) -> list[bytes]:
+        """The paths whose old content a write up to `last` put in the quarantine."""
+        marks = [_encode(Before(was))[:2] for was in (Was.KEPT, Was.PATCHED)]
+        sql = "SELECT DISTINCT path FROM writes WHERE id <= ? AND +workspace = ? AND substr(before, 1, 2) IN (?, ?)"
+        return self._db.all(bytes, sql, last, self._workspace, *marks)
 
     def on_path(self, path: bytes, since: int = 0) -> list[WriteRow]:
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id"

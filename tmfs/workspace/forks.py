@@ -122,10 +122,17 @@ def _remove_directories(state: State, name: str) -> None:
         os.rmdir(state.fork_path(name))
 
 
-def drop(project: Project, workspaces: Workspaces, fork: Fork, caller: int) -> Checkpoint:
-    """Unmount a fork for good. Its last checkpoint, and what is left of its upper directory, hold all of it."""
+def prepare_drop(workspaces: Workspaces, fork: Fork, caller: int) -> None:
+    """Refuse if the fork is in use. Otherwise mount it, since its files can be read only that way."""
     _check_unused(fork, workspaces.descendants(fork), caller)
     mounting.ensure(fork)
+
+
+def drop(project: Project, workspaces: Workspaces, fork: Fork) -> Checkpoint:
+    """Unmount a fork for good. Its last checkpoint, and what is left of its upper directory, hold all of it.
+
+    Call `prepare_drop` first, under the same hold of the project's lock.
+    """
     last = fork.checkpoint_if_changed(CheckpointKind.DROP)
     mounting.stop(fork)
     fork_repositories.borrow_directly(fork.upper, fork.lenders())

@@ -1,5 +1,7 @@
 """The command table, and the types of its replies."""
 
+from typing import get_args, get_type_hints
+
 import pytest
 from support import replies
 
@@ -30,3 +32,10 @@ def test_advice_names_a_slash_command_only_where_there_is_one():
 def test_an_error_keeps_a_cause_of_several_lines_apart_from_its_hint():
     error = TmfsError.from_json(TmfsError("STORE_DAMAGED", "Found:\n  a", "Repair it.").to_json())
     assert (error.cause, error.hint, error.details) == ("Found:\n  a", "Repair it.", {})
+
+
+def test_each_handler_returns_what_its_row_declares():
+    for command in COMMANDS.values():
+        if not command.local:
+            [returned] = get_args(get_type_hints(command.load())["return"])
+            assert set(get_args(returned) or [returned]) <= set(command.reply_types()), command.name

@@ -1,18 +1,19 @@
 // What the user can do to the workspace.
-import { run } from './api.js'
-import { button, h, icon } from './dom.js'
-import { ask, reportFailure, toast } from './notices.js'
-import { confirmRestore } from './preview.js'
+import { button, h } from './dom.js'
+import { confirmDrop } from './losses.js'
+import { act, ask, openDialog, reportFailure, succeeded } from './notices.js'
+import { confirmRestore, leftBy } from './preview.js'
 import { shortSession, t } from './words.js'
 
 const field = (label, input) => h('label.field', null, label, input)
-const succeeded = (text, ...more) => toast(icon('check'), h('span', null, text), more)
 
 export class Actions {
   #history
   #redoing = false
   /** The conversation that the user chose in the top bar, if any. */
   timeline
+  /** Called after each restore that was made from this page. */
+  onRestored = () => {}
 
   constructor(history) {
     this.#history = history
@@ -39,10 +40,14 @@ export class Actions {
     })
   }
 
-  #restored(command, { changes = [], forked, session }, workspace) {
-    const text = [t(`${command}.done`, changes.length), forked && t('continue-in', shortSession(session))]
+  #restored(command, reply, workspace) {
+    const { changes, forked, session } = reply
+    const left = reply.left.length + reply.notKept.length
+    const details = left > 0 && button(t('left.show'), () => openDialog(t('left.title'), h('.dialog-body', null, leftBy(reply)), 'roomy'))
+    this.onRestored()
+    const text = [t(`${command}.done`, changes.length), left > 0 && t('left.count', left), forked && t('continue-in', shortSession(session))]
     const redo = command !== 'redo' && button(t('redo'), () => this.redo({ workspace }), { icon: 'redo' })
-    succeeded(text.filter(Boolean).join(' '), redo)
+    succeeded(text.filter(Boolean).join(' '), details, redo)
   }
 
   undoLast(entry) {
@@ -60,7 +65,7 @@ export class Actions {
     if (this.#redoing) return // a double click must not take back two restores
     this.#redoing = true
     try {
-      this.#restored('redo', await run('redo', { workspace: name }), name)
+      this.#restored('redo', await act('redo', { workspace: name }), name)
     } catch (error) {
       error.code === 'NOTHING_TO_REDO' ? reportFailure(error) : this.previewRedo(entry)
     }
@@ -101,7 +106,7 @@ export class Actions {
     ask(t('fork.title', checkpoint), content, t('fork'), async () => {
       const [fields, place] = [{ checkpoint, branch: name.value.trim() }, this.placeOf(entry)]
       if (inPlace.checked) return this.#restore('fork', t('fork.title', checkpoint), { ...fields, in_place: true }, place, 'fork.in-place')
-      const { path, session } = await run('fork', { ...fields, ...place })
+      const { path, session } = await act('fork', { ...fields, ...place })
       const text = [t('fork.made'), session && t('continue-in', shortSession(session))].filter(Boolean).join(' ')
       succeeded([text, h('code', null, path)], button(t('copy'), () => navigator.clipboard.writeText(path)))
     })
@@ -109,14 +114,13 @@ export class Actions {
 
   drop(branch) {
     const { parent } = this.#history.workspaceOf({ workspace: branch })
-    const drop = () => run('drop', { branch, workspace: parent })
-    ask(t('drop.title', branch), h('p', null, t('drop.explained')), t('drop'), drop, 'danger')
+    confirmDrop(branch, parent)
   }
 
   checkpoint(entry) {
     const label = h('input', { placeholder: t('checkpoint.example'), maxlength: 200 })
     ask(t('checkpoint.title'), field(t('checkpoint.label'), label), t('checkpoint'), async () => {
-      const { id } = await run('checkpoint', { label: label.value, workspace: this.#history.workspaceOf(entry).name })
+      const { id } = await act('checkpoint', { label: label.value, workspace: this.#history.workspaceOf(entry).name })
       succeeded(t('checkpoint.done', id))
     })
   }

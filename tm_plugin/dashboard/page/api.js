@@ -11,32 +11,61 @@ export class Refusal extends Error {
   }
 }
 
-/** Moves the token from the address, where it could be seen or shared, to this origin's storage. */
+/**
+ * Moves the token from the address, where it could be seen or shared, to storage. New tabs start with the latest one.
+ * Each tab then keeps its own, so that it never turns into another project that takes over the port.
+ */
 function takeToken() {
   const url = new URL(location)
   if (url.searchParams.has('token')) {
     localStorage.setItem('token', url.searchParams.get('token'))
+    sessionStorage.removeItem('accepted-token')
     url.searchParams.delete('token')
     history.replaceState(null, '', url)
   }
+  return sessionStorage.getItem('accepted-token') ?? localStorage.getItem('token')
 }
-takeToken()
+const token = takeToken()
 
-async function request(route, options) {
-  const headers = { authorization: `Bearer ${encodeURIComponent(localStorage.getItem('token'))}` }
+async function request(route, { headers, ...options } = {}) {
   let reply
   try {
-    reply = await (await fetch(`/api/${route}`, { headers, ...options })).json()
+    const authorization = `Bearer ${encodeURIComponent(token)}`
+    reply = await (await fetch(`/api/${route}`, { headers: { authorization, ...headers }, ...options })).json()
   } catch (error) {
     throw new Refusal({ code: 'OFFLINE', message: error.message })
   }
+  if (reply.error?.code === 'UNAUTHORIZED' && sessionStorage.getItem('accepted-token')) throw new Refusal({ code: 'OTHER_PROJECT' })
   if (reply.error?.code) throw new Refusal(reply.error)
+  sessionStorage.setItem('accepted-token', token)
   return reply
 }
 
-export const run = (command, fields = {}) => request(command, { method: 'POST', body: JSON.stringify(fields) })
+/** Runs a command that changes nothing. */
+export const run = (command, fields = {}, headers = {}) => request(command, { method: 'POST', body: JSON.stringify(fields), headers })
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
+
+/** Runs a command that changes something, at most once. If its reply is lost, calls `onLost` and asks until it knows. */
+export async function runOnce(command, fields, onLost) {
+  const key = crypto.randomUUID()
+  try {
+    return await run(command, fields, { 'idempotency-key': key })
+  } catch (error) {
+    if (error.code !== 'OFFLINE') throw error
+  }
+  onLost()
+  for (;;) {
+    try {
+      return await request(`outcome?key=${key}`)
+    } catch (error) {
+      if (error.code === 'OTHER_PROJECT') throw new Refusal({ code: 'REQUEST_NOT_FOUND' })
+      if (error.code !== 'OFFLINE') throw error
+    }
+    await pause(RETRY_MS)
+  }
+}
+
 const next = (event) => new Promise((resolve) => document.addEventListener(event, resolve, { once: true }))
 
 /** Calls `refresh` now and whenever the history may have changed, and `report` with a failure or null. */

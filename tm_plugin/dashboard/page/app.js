@@ -6,13 +6,14 @@ import { Effects } from './effects.js'
 import { History } from './history.js'
 import { checkpointOf, Inspector } from './inspector.js'
 import { bindKeys, showKeys } from './keys.js'
-import { failure } from './notices.js'
+import { failure, notice, toast } from './notices.js'
 import { Storage } from './storage.js'
 import { Timeline } from './timeline.js'
 import { language, printable, shortSession, switchLanguage, t } from './words.js'
 
 const root = document.documentElement
 const query = new URLSearchParams(location.search)
+const linked = location.hash
 const past = new History()
 const actions = new Actions(past)
 const inspector = new Inspector(past, actions)
@@ -48,8 +49,18 @@ function select(entry, reveal = true) {
   history.replaceState(null, '', following ? `/${location.search}` : `#${encodeURIComponent(entry.key)}`)
   timeline.list.select(entry.key, reveal)
   inspector.show(entry)
-  undo.disabled = !past.sessions.find(({ id }) => id === actions.placeOf(entry, false).session)?.lineage.length
+  undo.disabled = !past.canUndoLast(actions.placeOf(entry, false).session)
   redo.disabled = !past.workspaceOf(entry).redo
+}
+
+/** Selects what the address names. A checkpoint with no row of its own leads to its turn. */
+function goTo(hash) {
+  const key = new URLSearchParams(`key=${hash.slice(1)}`).get('key')
+  if (!key) return select(newest())
+  const entry = timeline.find(key) ?? past.holderOf(key)
+  if (!entry) toast(notice('warn', t('no-row', printable(key))))
+  if (view !== 'history') openView('history')
+  select(entry ?? selected)
 }
 
 function chooseSession(chosen) {
@@ -83,13 +94,14 @@ async function refresh() {
   await timeline.update()
   drawTopBar()
   first ? openView(view) : views[view].load?.()
-  const stays = !following || inspector.inUse
-  const wanted = first ? past.find(decodeURIComponent(location.hash.slice(1))) : stays && timeline.find(selected.key)
+  const stays = !first && (!following || inspector.inUse)
+  const wanted = stays && timeline.find(selected.key)
   // A running turn comes back under another key when it ends.
   const ended = stays && selected.turnId && past.entries.find(({ turnId }) => turnId === selected.turnId)
   select(wanted || ended || newest(), first)
   if (!first) return
   timeline.list.element.focus()
+  goTo(linked)
   const asked = past.sessions.find((session) => [session.id, session.timeline].includes(query.get('sessionId')))
   if (asked) chooseSession((sessions.value = asked.timeline))
 }
@@ -99,6 +111,7 @@ function report(error) {
   show(connection, t(error ? 'disconnected' : 'connected'))
   show(banner, error && failure(error))
   if (error && !selected) show(main)
+  for (const part of [main, ...document.querySelectorAll('.top-bar > :is(button, select)')]) part.inert = error?.code === 'OTHER_PROJECT'
 }
 
 function switchTheme() {
@@ -111,8 +124,9 @@ const inHistory = (act) => () => selected && view === 'history' && act()
 const historyKeys = {
   j: () => timeline.list.step(1),
   k: () => timeline.list.step(-1),
-  n: () => inspector.fileList.step(1),
-  p: () => inspector.fileList.step(-1),
+  n: () => inspector.stepFile(1),
+  p: () => inspector.stepFile(-1),
+  ' ': () => inspector.tickFile(),
   1: () => inspector.openTab('changes'),
   2: () => inspector.openTab('browse'),
   3: () => inspector.openTab('reflection'),
@@ -145,5 +159,7 @@ document.body.append(
   banner,
   main,
 )
+actions.onRestored = () => inspector.untick()
+addEventListener('hashchange', () => selected && goTo(location.hash))
 addEventListener('focus', () => inspector.refreshLive())
 follow(refresh, report)

@@ -18,6 +18,8 @@ export class FileBrowser {
   #latestTree = latestOnly()
   #latestFile = latestOnly()
   #shown
+  // The open path. It stays open at checkpoints that lack it.
+  #chosen
 
   /** `restore` gets a path that the user wants back as this checkpoint has it. */
   constructor(restore) {
@@ -27,6 +29,7 @@ export class FileBrowser {
       height: () => ROW_PX,
       draw: (row) => this.#draw(row),
       choose: (row, click) => {
+        this.#chosen = row.key
         this.#choose(row)
         if (click) this.#toggle(row, !this.#open.has(row.key))
       },
@@ -44,7 +47,9 @@ export class FileBrowser {
     this.#place = place
     const use = (rows) => {
       if (JSON.stringify(rows) !== JSON.stringify(this.list.items)) this.list.set(rows)
+      if (this.#chosen && !rows.some(({ key }) => key === this.#chosen)) return this.#showHidden(this.#chosen)
       const row = this.list.selected ?? rows.find(({ name }) => /^readme/i.test(name)) ?? rows.find(hasContent)
+      this.#chosen = row?.key
       if (row) this.#choose(row)
       else this.#latestFile(null, () => this.#showDetail(null, blank(t(rows.length ? 'choose-file' : 'no-files'))))
     }
@@ -80,6 +85,15 @@ export class FileBrowser {
     this.list.select(row.key)
     const file = hasContent(row) ? run('browse', { ...this.#place, path: row.key }) : { ...row, path: row.key }
     this.#latestFile(file, (found) => this.#showFile(found), (error) => this.#showDetail(null, failure(error)))
+  }
+
+  /** The chosen path has no row: this checkpoint lacks it, or its folder is closed. */
+  #showHidden(path) {
+    const fail = (error) =>
+      this.#showDetail(null,
+        h('header.detail-head', null, h('code.clip', null, printable(path))),
+        error.code === 'PATH_NOT_FOUND' ? blank(t('not-here')) : failure(error))
+    this.#latestFile(run('browse', { ...this.#place, path }), (found) => this.#showFile(found), fail)
   }
 
   #showFile({ path, type, mode, size, binary, text }) {

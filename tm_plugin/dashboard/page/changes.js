@@ -9,7 +9,7 @@ import { printable, shortSession, t } from './words.js'
 const ROW_PX = 28
 const MOST_AUTHORS = 6
 const FILTER_FROM = 12
-const GROUPS = ['foreign', 'mixed', 'agent', 'tmfs', 'other']
+const GROUPS = ['foreign', 'mixed', 'agent', 'tmfs', 'unknown', 'other']
 
 export const hasContent = ({ type }) => type === 'file' || type === 'link'
 
@@ -19,15 +19,16 @@ export function pathLabel(path) {
 }
 
 function groupOf(authors) {
+  if (!authors) return 'other'
   const [foreign, agent] = [authors.some((author) => author.foreign), authors.some((author) => author.session)]
   if (foreign) return agent ? 'mixed' : 'foreign'
-  return agent ? 'agent' : authors.length ? 'tmfs' : 'other'
+  return agent ? 'agent' : authors.length ? 'tmfs' : 'unknown'
 }
 
-function authorChip({ session, turn, tool, command, pid, foreign }) {
-  const process = pid && `${command} (pid ${pid})`
-  if (session) return chip([shortSession(session), t('turn', turn), tool].filter(Boolean).join(' · '), 'accent', process)
-  return chip(command ?? t('unseen'), foreign && 'warn', process)
+/** An author has a `side` when two workspaces are compared. */
+function authorChip({ side, session, turn, tool, command, pid, foreign }) {
+  const who = session ? [shortSession(session), t('turn', turn), tool].filter(Boolean).join(' · ') : (command ?? t('unseen'))
+  return chip(side ? `${side}: ${who}` : who, session ? 'accent' : foreign && 'warn', pid && `${command} (pid ${pid})`)
 }
 
 export class Changes {
@@ -50,21 +51,21 @@ export class Changes {
       height: () => ROW_PX,
       draw: (row) => (row.heading ? this.#drawHeading(row) : this.#drawChange(row)),
       choose: (change) => this.#choose(change),
-      keys: { ' ': (change) => this.#tick([change], !this.ticked.has(change.path)) },
+      keys: { ' ': () => this.tickSelected() },
     })
     this.#panes = h('.panes', null, h('.file-pane', null, this.#toolbar, this.list.element), this.#detail)
     this.element = h('.changes.fill')
   }
 
-  /** The chosen file stays chosen if it is still among them. */
+  /** `authors` is null where nobody is to be named. The chosen file stays chosen if it is still among the changes. */
   set(changes, authors, empty) {
     const given = JSON.stringify([changes, authors])
     // Rows that are drawn again between the press and the release of a button lose the click.
     if (given === this.#given && this.list.selected && changes.length) return this.#choose(this.list.selected, false)
     this.#given = given
     this.#changes = changes.map((change) => {
-      const by = (change.authors ?? []).map((index) => authors[index])
-      return { ...change, key: change.path, by, group: groupOf(by) }
+      const by = authors && change.authors.map((index) => authors[index])
+      return { ...change, key: change.path, by: by ?? [], group: groupOf(by) }
     })
     this.#toolbar.hidden = changes.length < FILTER_FROM
     if (this.#toolbar.hidden) this.#filter.value = ''
@@ -72,6 +73,11 @@ export class Changes {
     this.ticked = new Set([...this.ticked].filter((path) => paths.has(path)))
     if (!changes.length || !this.#panes.parentNode) show(this.element, changes.length ? this.#panes : empty)
     this.#list()
+  }
+
+  tickSelected() {
+    const change = this.list.selected
+    if (change) this.#tick([change], !this.ticked.has(change.path))
   }
 
   untick() {

@@ -9,6 +9,13 @@ const KINDS = { '+': 'added', '-': 'removed', ' ': 'same' }
 
 const tidy = (line) => printable(line.replace(/\r$/, '').slice(0, LONGEST_LINE)) + (line.length > LONGEST_LINE ? '…' : '')
 
+/** Where lines end in different ways, a line that only changed its ending would look the same as before. */
+function markEndings(lines) {
+  const changed = lines.filter(({ kind }) => kind === 'added' || kind === 'removed')
+  if (changed.every(({ cr }) => cr)) return
+  for (const line of changed) if (line.cr) line.text += '␍'
+}
+
 function parse(diff) {
   const [lines, notes] = [[], []]
   let old, now
@@ -18,7 +25,7 @@ function parse(diff) {
     if (hunk) [old, now] = [Number(hunk[1]), Number(hunk[2])]
     if (old === undefined) notes.push(line)
     else if (!kind) lines.push({ kind: hunk ? 'hunk' : 'remark', numbers: ['', ''], text: tidy(line) })
-    else lines.push({ kind, numbers: [kind === 'added' ? '' : old++, kind === 'removed' ? '' : now++], text: tidy(line.slice(1)) })
+    else lines.push({ kind, numbers: [kind === 'added' ? '' : old++, kind === 'removed' ? '' : now++], text: tidy(line.slice(1)), cr: line.endsWith('\r') })
   }
   return { lines, notes }
 }
@@ -78,6 +85,7 @@ function draw(path, lines) {
 /** The diff's `element`, and how many lines it `added` and `removed`. */
 export function drawDiff(path, diff) {
   const { lines, notes } = parse(diff)
+  markEndings(lines)
   markEdits(lines)
   const count = (wanted) => lines.filter(({ kind }) => kind === wanted).length
   const modes = notes.flatMap((note) => /^(?:old|new) mode \d*(\d{3})$/.exec(note)?.[1] ?? [])

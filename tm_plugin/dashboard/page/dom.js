@@ -57,7 +57,7 @@ export const button = (label, onclick, { icon: name, ...attributes } = {}) =>
 export const chip = (text, tone, title) => h('span.chip', { class: tone, title }, text)
 
 /** What stands where there is nothing to show. */
-export const blank = (title, ...details) => h('.blank', null, h('strong', null, title), details.map((d) => h('p', null, d)))
+export const blank = (title, ...details) => h('.blank', null, h('strong', null, title), details.map((detail) => detail && h('p', null, detail)))
 
 export function tabs(names, current, choose) {
   const tab = (name) => button(t(name), () => choose(name), { role: 'tab', 'aria-selected': name === current })

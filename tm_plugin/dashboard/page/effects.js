@@ -1,7 +1,7 @@
 // The effects outside the files, which no restore takes back, and settling them.
 import { latestOnly, run } from './api.js'
 import { blank, button, chip, h, show } from './dom.js'
-import { ask, failure, notice } from './notices.js'
+import { act, ask, failure, notice } from './notices.js'
 import { dateAndTime, t } from './words.js'
 
 const TONES = { unresolved: 'warn', unknown: 'bad', compensated: 'good' }
@@ -11,7 +11,7 @@ function settle(effect, action) {
   const fields = { checkpoint: effect.checkpoint, effect: effect.id }
   const missing = h('div')
   const content = [h('p', null, h('code', null, effect.operation)), h('p', null, t(`effect.${action}.explained`, effect.adapter)), missing]
-  ask(t(`effect.${action}`), content, t(`effect.${action}`), () => run('external-compensate', { ...fields, action }))
+  ask(t(`effect.${action}`), content, t(`effect.${action}`), () => act('external-compensate', { ...fields, action }))
   if (action !== 'execute') return
   const warn = ({ adapterAvailable }) => adapterAvailable || show(missing, notice('warn', t('effect.no-adapter', effect.adapter)))
   run('external-compensate', fields).then(warn, (error) => show(missing, failure(error)))

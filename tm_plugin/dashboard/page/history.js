@@ -12,6 +12,7 @@ export class History {
   #newest
   #count = 0
   #undoCounts = new Map()
+  #pruned = new Set()
   #summary
 
   /** True if anything changed. */
@@ -30,6 +31,7 @@ export class History {
     this.workspaces = graph.workspaces
     this.sessions = graph.sessions
     this.#undoCounts = new Map(graph.sessions.flatMap(({ lineage }) => lineage.map((id, index) => [id, index + 1])))
+    this.#pruned = new Set(graph.sessions.flatMap(({ pruned }) => pruned))
     this.entries = [...graph.workspaces.flatMap((workspace) => present(workspace, graph.running)), ...this.#nodes]
     this.#byKey = new Map(this.entries.map((entry) => [entry.key, entry]))
     return true
@@ -39,7 +41,13 @@ export class History {
     return this.#byKey.get(key)
   }
 
-  /** The workspace in which to act on an entry. That of a dropped fork's is the main one. */
+  /** The turn within which a checkpoint was taken. */
+  holderOf(id) {
+    const number = (name) => Number(/^c(\d+)$/.exec(name)?.[1])
+    return this.#nodes.findLast((node) => node.turn && number(node.base) <= number(id) && number(id) <= number(node.id))
+  }
+
+  /** The workspace in which to act on an entry. For an entry of a dropped fork, it is the main one. */
   workspaceOf(entry) {
     return this.workspaces.find(({ name }) => name === entry?.workspace) ?? this.workspaces[0]
   }
@@ -47,6 +55,16 @@ export class History {
   /** What `undo N` takes this turn back. Undefined if its conversation no longer holds it. */
   undoCount(entry) {
     return this.#undoCounts.get(entry.turnId)
+  }
+
+  /** Whether a prune has removed the record that an undo or a revert of this turn would need. */
+  isPruned(entry) {
+    return this.#pruned.has(entry.turnId)
+  }
+
+  canUndoLast(session) {
+    const turnId = this.sessions.find(({ id }) => id === session)?.lineage[0]
+    return turnId !== undefined && !this.isPruned({ turnId })
   }
 
   isUndone(entry) {

@@ -10,9 +10,21 @@ import { outcomeChip } from './timeline.js'
 import { dateAndTime, duration, printable, shortSession, t } from './words.js'
 
 const LONG_TITLE = 120
+// Live files are newer than any checkpoint.
+const LIVE_ORDER = 1e15
 
 /** The checkpoint that "here" means: for a tool call, the one before it. */
-export const checkpointOf = (entry) => (entry.kind === 'call' ? entry.base : entry.id)
+export const checkpointOf = (entry) => (entry.kind === 'call' ? entry.before : entry.id)
+
+/** Whether the checkpoints that would show an entry's own changes are gone. */
+const isUnknown = (entry) => Boolean(entry.turn || entry.of) && !entry.base
+
+/** Whether an author is a turn or a tool call other than this entry, which ran between the same two checkpoints. */
+function isNeighbour(entry, { session, turn, call }) {
+  const own = entry.of ?? entry
+  if (!session || !own.turn) return false
+  return session !== own.session || turn !== own.turn || Boolean(entry.of && call && call !== entry.call)
+}
 
 export class Inspector {
   #history
@@ -22,12 +34,15 @@ export class Inspector {
   // The two sides that are compared. With no `new`, it is the live files.
   #sides = {}
   #loaded = {}
+  // The checkpoint on the left side, from which ticked files can be restored. Live files are no checkpoint.
+  #source
+  #showsLive = false
   #latest = latestOnly()
   #head = h('header.inspector-head')
   #tabs = h('div')
   #body = h('.fill')
   #inputs = { old: this.#sideInput('old', t('nothing')), new: this.#sideInput('new', t('live')) }
-  #restoreTicked = button(null, () => this.#actions.restoreFiles(this.#entry, this.#loaded.old, [...this.#changes.ticked]), { class: 'small primary', hidden: true })
+  #restoreTicked = button(null, () => this.#actions.restoreFiles(this.#entry, this.#source, [...this.#changes.ticked]), { class: 'small primary', hidden: true })
   #compare = h('.compare', null,
     this.#restoreTicked,
     h('label', null, t('compare.old'), this.#inputs.old),
@@ -46,7 +61,11 @@ export class Inspector {
 
   /** Whether the user has ticked files or chosen a comparison, which a refresh must not take away. */
   get inUse() {
-    return this.#changes.ticked.size > 0 || this.#sides.old !== this.#entry?.base || this.#sides.new !== this.#entry?.id
+    return this.#changes.ticked.size > 0 || this.#comparing
+  }
+
+  get #comparing() {
+    return this.#sides.old !== this.#entry?.base || this.#sides.new !== this.#entry?.id
   }
 
   show(entry) {
@@ -57,21 +76,23 @@ export class Inspector {
     if (!same) this.#changes.untick()
     if (!keepSides) this.#sides = { old: entry.base, new: entry.id }
     this.#drawHead()
-    if (!same || previous.id !== entry.id) this.#load()
+    if (!same || previous.id !== entry.id || previous.base !== entry.base) this.#load()
     else this.refreshLive()
   }
 
   /** Each look at the live files is a capture, so it is not done on a timer. */
   refreshLive() {
-    const live = this.#tab === 'changes' ? !this.#sides.new : !checkpointOf(this.#entry ?? {})
+    const live = this.#tab === 'changes' ? !this.#sides.new || this.#showsLive : !checkpointOf(this.#entry ?? {})
     if (this.#entry && live) this.#load()
   }
 
-  /** The older of the two goes on the left. */
+  /** The older of the two goes on the left, and a project before its fork. A branch's name stands for its live files. */
   compareWith(other) {
-    const order = ({ id }) => (id ? Number(id.slice(1)) : Infinity)
-    const [older, newer] = [this.#entry, other].sort((a, b) => order(a) - order(b))
-    this.#sides = { old: older.id ?? older.base, new: newer.id }
+    const history = this.#history
+    const idOf = (entry) => (entry.of ? (entry.before ?? entry.of.id) : entry.id)
+    const order = (entry) => (idOf(entry) ? Number(idOf(entry).slice(1)) : LIVE_ORDER + history.workspaces.indexOf(history.workspaceOf(entry)))
+    const [older, newer] = [this.#entry, other].sort((a, b) => order(a) - order(b)).map((entry) => idOf(entry) ?? history.workspaceOf(entry).branch)
+    this.#sides = { old: older, new: newer }
     this.openTab('changes')
   }
 
@@ -80,14 +101,25 @@ export class Inspector {
     this.#load()
   }
 
-  get fileList() {
-    return (this.#tab === 'browse' ? this.#browser : this.#changes).list
+  /** The list takes the focus, so that Space does not press whichever button had it. */
+  stepFile(by) {
+    const { list } = this.#tab === 'browse' ? this.#browser : this.#changes
+    list.step(by)
+    list.element.focus()
+  }
+
+  tickFile() {
+    if (this.#changes.element.isConnected) this.#changes.tickSelected()
+  }
+
+  untick() {
+    this.#changes.untick()
   }
 
   #offerRestore() {
     const { size } = this.#changes.ticked
-    this.#restoreTicked.hidden = !size || !this.#loaded.old
-    show(this.#restoreTicked, t('restore-files.title', size, this.#loaded.old))
+    this.#restoreTicked.hidden = !size || !this.#source
+    show(this.#restoreTicked, t('restore-files.title', size, this.#source))
   }
 
   #sideInput(side, placeholder) {
@@ -117,21 +149,34 @@ export class Inspector {
       this.#body.classList.add('loading')
       this.#latest(promise, use, (error) => place(failure(error)))
     }
-    if (this.#tab === 'browse') {
+    const gone = this.#tab === 'changes' ? isUnknown(entry) && !this.#comparing : entry.of && !entry.before
+    if (gone) {
+      load(null, () => place(blank(t(`unknown.${this.#tab === 'changes' ? 'changes' : 'files'}`), t(entry.of ? 'unknown.call' : 'unknown.turn'))))
+    } else if (this.#tab === 'browse') {
       load(null, () => place(this.#browser.element))
-      this.#browser.show({ workspace, checkpoint: checkpointOf(entry) })
+      this.#browser.show({ workspace, checkpoint: checkpointOf(entry) ?? undefined })
     } else if (this.#tab === 'reflection') {
       const fields = { ...this.#actions.placeOf(entry), checkpoint: checkpointOf(entry) }
       load(run('reflection', fields), (reply) => place(drawReflection(reply)))
     } else {
       const fields = { workspace, ...this.#sides }
-      load(run('changes', fields), ({ changes, authors }) => {
-        this.#loaded = fields
+      load(run('changes', fields), (reply) => {
         place(this.#changes.element)
-        this.#changes.set(changes, authors, blank(t('no-changes'), fields.new ? t('no-changes.between', fields.old ?? t('nothing'), fields.new) : t('no-changes.live', fields.old)))
-        this.#offerRestore()
+        this.#showChanges(fields, reply)
       })
     }
+  }
+
+  #showChanges(fields, { changes, authors, old, new: now }) {
+    this.#loaded = fields
+    this.#source = old?.checkpoint
+    this.#showsLive = [old, now].some((side) => side && !side.checkpoint)
+    const isOthers = (change) => change.authors.length > 0 && change.authors.every((index) => isNeighbour(this.#entry, authors[index]))
+    const shown = this.#comparing ? changes : changes.filter((change) => !isOthers(change))
+    const sided = old?.workspace === now.workspace ? authors : authors.map((author) => ({ ...author, side: author.workspace }))
+    const same = fields.new ? t('no-changes.between', fields.old ?? t('nothing'), fields.new) : t('no-changes.live', fields.old)
+    this.#changes.set(shown, old && sided, blank(t('no-changes'), !changes.length && same))
+    this.#offerRestore()
   }
 
   #drawHead() {
@@ -152,6 +197,7 @@ export class Inspector {
           checkpointOf(entry) && h('code', null, checkpointOf(entry)),
           entry.outcome === 'success' ? chip(t('outcome.success'), 'good') : outcomeChip(entry),
           this.#history.isUndone(entry) && chip(t('undone')),
+          this.#history.isPruned(turn) && chip(t('pruned'), null, t('pruned.hint')),
           entry.branch && entry.branch !== 'main' && chip(entry.branch, 'accent'),
           h('span', null, facts.filter(Boolean).join(' · ')))),
       h('.actions', null, this.#buttons(entry)),
@@ -167,7 +213,8 @@ export class Inspector {
         button(t('drop'), () => actions.drop(entry.workspace), { icon: 'trash' }),
       ]
     }
-    const count = (entry.of ?? entry).id && this.#history.undoCount(entry.of ?? entry)
+    const turn = entry.of ?? entry
+    const count = turn.id && !this.#history.isPruned(turn) && this.#history.undoCount(turn)
     return [
       checkpoint && button(t(entry.of ? 'rewind.before-call' : 'rewind.here'), () => actions.rewind(entry, checkpoint), { icon: 'rewind', class: 'primary' }),
       count && !entry.of && button(t('undo.turns', count), () => actions.undo(entry), { icon: 'undo', title: t('undo.explained') }),

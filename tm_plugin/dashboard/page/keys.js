@@ -28,6 +28,8 @@ export function showKeys() {
 export function bindKeys(actions) {
   document.addEventListener('keydown', (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog')) return
+    // A list handles some keys itself, and Space presses a button.
+    if (event.defaultPrevented || (event.key === ' ' && event.target.matches('button, input'))) return
     const typing = event.target.matches('input:not([type=checkbox]), select')
     const action = typing && event.key !== 'Escape' ? undefined : actions[event.key]
     if (!action) return

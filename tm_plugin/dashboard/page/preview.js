@@ -2,25 +2,34 @@
 import { latestOnly, run } from './api.js'
 import { Changes } from './changes.js'
 import { blank, button, h, show } from './dom.js'
-import { failure, notice, openDialog } from './notices.js'
+import { titleOf } from './history.js'
+import { act, failure, listNotice, notice, openDialog, pathItem, reportFailure, succeeded } from './notices.js'
 import { hasPhrase, printable, t } from './words.js'
 
 const MODES = ['safe', 'merge', 'force']
-const MOST_LISTED = 50
 
 function reasons(tone, title, items, hint) {
-  const item = ({ path, reason }) => h('li', null, h('code', null, printable(path)), ' ', h('span.muted', null, reason))
-  return items?.length > 0 && notice(tone, title,
-    hint && h('p', null, hint),
-    h('ul', null, items.slice(0, MOST_LISTED).map(item), items.length > MOST_LISTED && h('li', null, t('and-more', items.length - MOST_LISTED))))
+  const draw = ({ path, reason, command }) => [pathItem(path), ' ', h('span.muted', null, reason), command && h('code.command', null, printable(command))]
+  return listNotice(tone, title, items, draw, hint)
 }
 
-function warningsOf({ refusal, conflicts = [], notKept, left, notes = [], effects, suspectedEffects }) {
+/** What a restore leaves undone. Its preview and its reply both have these fields. */
+export const leftBy = ({ notKept, left }) => [reasons('warn', t('not-kept'), notKept), reasons('warn', t('left-alone'), left)]
+
+export const newestCheckpoint = async (workspace) => (await run('list', { workspace, limit: 1, all: true })).checkpoints[0].id
+
+/** The checkpoint that `command` has made in a workspace since the checkpoint `since`, if there is one. */
+async function findRestore(command, workspace, since) {
+  const { nodes } = await run('dag', { after: Number(since.slice(1)) })
+  return nodes.find((node) => node.kind === command && node.workspace === workspace)
+}
+
+function warningsOf(preview) {
+  const { refusal, conflicts, notes, effects, suspectedEffects } = preview
   const ofPaths = refusal && conflicts.length > 0 && hasPhrase(`conflict.${refusal.code}`)
   return [
     ofPaths ? reasons('bad', t(`error.${refusal.code}`), conflicts, t(`conflict.${refusal.code}`)) : refusal && failure(refusal),
-    reasons('warn', t('not-kept'), notKept),
-    reasons('warn', t('left-alone'), left),
+    leftBy(preview),
     reasons('warn', t('effects.stay'), effects.map(({ operation, failureSemantics }) => ({ path: operation, reason: failureSemantics }))),
     reasons('warn', t('effects.suspected'), suspectedEffects.map(({ summary }) => ({ path: summary }))),
     notes.map((note) => notice('warn', note)),
@@ -31,7 +40,7 @@ function warningsOf({ refusal, conflicts = [], notKept, left, notes = [], effect
 export function confirmRestore({ title, explanation, label, command, fields, done }) {
   const latest = latestOnly()
   const options = {}
-  let plan
+  let plan, since
   const changes = new Changes({ diffOf: ({ diff }) => diff ?? null })
   const warnings = h('.warnings')
   const confirm = button(label, carryOut, { class: 'primary', disabled: true })
@@ -58,35 +67,50 @@ export function confirmRestore({ title, explanation, label, command, fields, don
   function load(changed, problem) {
     Object.assign(options, changed)
     confirm.disabled = true
-    const use = ([preview, { capabilities }]) => {
+    const use = ([preview, { capabilities }, newest]) => {
       plan = preview.plan
+      since = newest
       dialog.querySelector('[name=preserve_hand_edits]').checked = options.preserve_hand_edits ?? capabilities.policies.preserveVerifiedHandEditsByDefault
       for (const radio of radios) radio.checked = radio.value === preview.mode
       show(modeHint, t(`mode.${preview.mode}.hint`))
       show(warnings, problem && failure(problem), warningsOf(preview))
-      changes.set(preview.changes, [], blank(t(preview.refusal ? 'nothing-else' : 'nothing-to-change')))
+      changes.set(preview.changes, null, blank(t(preview.refusal ? 'nothing-else' : 'nothing-to-change')))
       confirm.disabled = Boolean(preview.refusal)
       confirm.className = preview.mode === 'force' ? 'danger' : 'primary'
       // Not after a failure: a second press of Enter must not confirm a plan that nobody has read.
       if (!changed && !problem) confirm.focus()
     }
     const fail = (error) => {
-      show(warnings, failure(error))
-      changes.set([], [], null)
+      show(warnings, problem && failure(problem), failure(error))
+      changes.set([], null, null)
     }
-    latest(Promise.all([run(command, { ...fields, ...options, preview: true }), run('capabilities')]), use, fail)
+    latest(Promise.all([run(command, { ...fields, ...options, preview: true }), run('capabilities'), newestCheckpoint(fields.workspace)]), use, fail)
   }
 
   async function carryOut() {
     confirm.disabled = true
     dialog.classList.add('busy')
     try {
-      const reply = await run(command, { ...fields, ...options, plan })
+      const reply = await act(command, { ...fields, ...options, plan })
       dialog.close()
       done(reply)
     } catch (error) {
-      load(null, error) // the plan is spent, so show how things stand now
+      await explain(error).catch(() => showFailure(error))
     }
     dialog.classList.remove('busy')
+  }
+
+  /** An orchestrator that has restarted remembers no answers, but its history shows whether the restore happened. */
+  async function explain(error) {
+    if (error.code !== 'REQUEST_NOT_FOUND') return showFailure(error)
+    const node = await findRestore(command, fields.workspace, since)
+    if (!node) return showFailure({ code: 'NOT_DONE' })
+    dialog.close()
+    succeeded(t('found-in-history', titleOf(node), node.id))
+  }
+
+  /** The plan is spent, so an open dialog shows how things stand now. */
+  function showFailure(error) {
+    dialog.open ? load(null, error) : reportFailure(error)
   }
 }

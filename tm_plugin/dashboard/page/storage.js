@@ -1,30 +1,19 @@
 // What the history takes up, and pruning it.
 import { latestOnly, run } from './api.js'
-import { button, chip, h, icon, show } from './dom.js'
-import { ask, failure, reportFailure, toast } from './notices.js'
+import { button, chip, h, show } from './dom.js'
+import { confirmPrune } from './losses.js'
+import { failure } from './notices.js'
 import { bytes, hasPhrase, printable, t } from './words.js'
 
-const MOST_NAMED = 40
 const KEEP = 20
 const ENCRYPTED = { checkpoints: 'gitObjectsEncrypted', ledger: 'dagStateEncrypted', quarantine: 'quarantineEncrypted' }
-
-async function previewPrune(fields) {
-  const { wouldRemoveCheckpointIds: going } = await run('prune', { ...fields, dry_run: true })
-  if (!going.length) return toast(icon('check'), t('prune.nothing'))
-  const named = [...going.slice(0, MOST_NAMED), going.length > MOST_NAMED ? t('and-more', going.length - MOST_NAMED) : '']
-  const prune = async () => {
-    const { removedCheckpointIds, reclaimedBytes } = await run('prune', fields)
-    toast(icon('check'), t('prune.done', removedCheckpointIds.length, bytes(reclaimedBytes)))
-  }
-  ask(t('prune.title', going.length), [h('p', null, t('prune.warning')), h('pre.muted', null, named.join(' '))], t('prune'), prune, 'danger')
-}
 
 function pruneForm() {
   const keep = h('input', { type: 'number', min: 0, value: KEEP, required: true })
   const abandoned = h('input', { type: 'checkbox' })
   const onsubmit = (event) => {
     event.preventDefault()
-    previewPrune({ keep: keep.valueAsNumber, abandoned_branches: abandoned.checked }).catch(reportFailure)
+    confirmPrune({ keep: keep.valueAsNumber, abandoned_branches: abandoned.checked })
   }
   return h('form.card', { onsubmit },
     h('h3', null, t('prune.heading')),

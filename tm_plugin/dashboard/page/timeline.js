@@ -47,7 +47,8 @@ export class Timeline {
   async update() {
     const { entries } = this.#history
     const open = entries.filter((entry) => this.#calls.has(entry.turnId))
-    await Promise.all(open.filter((turn) => this.#calls.get(turn.turnId).live).map((turn) => this.#loadCalls(turn)))
+    // An entry is made anew while its turn runs, and after a prune.
+    await Promise.all(open.filter((turn) => this.#calls.get(turn.turnId).turn !== turn).map((turn) => this.#loadCalls(turn)))
     this.#rows = layOut(entries, (key) => this.#history.find(key))
     this.#list()
   }
@@ -64,7 +65,7 @@ export class Timeline {
 
   async #loadCalls(turn) {
     const { calls } = await run('calls', { checkpoint: turn.id ?? turn.base })
-    this.#calls.set(turn.turnId, { calls, live: !turn.id })
+    this.#calls.set(turn.turnId, { calls, turn })
   }
 
   async #open(turn, open) {
@@ -94,7 +95,7 @@ export class Timeline {
     const calls = this.#calls.get(turn.turnId)?.calls ?? []
     return calls.toReversed().map((call) => {
       const key = `call:${turn.turnId}:${call.call}`
-      const entry = { ...call, key, kind: 'call', of: turn, workspace: turn.workspace, base: call.before, id: call.after }
+      const entry = { ...call, key, kind: 'call', of: turn, workspace: turn.workspace, base: call.old, id: call.new ?? undefined }
       return { ...row, key, entry, above: row.below }
     })
   }

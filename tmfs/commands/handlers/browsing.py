@@ -2,50 +2,48 @@
 
 import os
 from collections import defaultdict
-from typing import Any, NamedTuple
 
 from tmfs.agents.authors import Authors
+from tmfs.commands import comparison
+from tmfs.commands.comparison import Side
 from tmfs.commands.context import Context
 from tmfs.commands.render import changes
 from tmfs.commands.render.text import Reply, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.writes import Author, WriteRow
+from tmfs.ledger.writes import Author
 from tmfs.paths import ancestors, in_git_directory
+from tmfs.protocol.replies.browsing import (
+    AuthoredChange,
+    BrowseReply,
+    ChangeAuthor,
+    ChangesReply,
+    EntryFacts,
+    FileDiffReply,
+    SideFacts,
+)
 from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, shallow
 from tmfs.store.trees import Change
-from tmfs.workspace.workspace import Workspace
 
 _LARGEST_SHOWN_FILE = 2 << 20
 
 
-class _Side(NamedTuple):
-    tree: bytes | None
-    workspace: str
-    # The last write that it includes.
-    position: int
+def _sides(context: Context, old: str | None, new: str | None) -> tuple[Side | None, Side]:
+    """With no `old`, every file is new."""
+    return (None, comparison.side(context, new)) if old is None else comparison.sides(context, old, new)
 
 
-def _side(workspace: Workspace, name: str | None) -> _Side:
-    if name is None:
-        live = workspace.capture()
-        return _Side(live.tree, workspace.name, live.position)
-    checkpoint = workspace.ledger.checkpoints.resolve(name)
-    return _Side(checkpoint.tree, checkpoint.workspace, checkpoint.captured)
+def _side_json(side: Side) -> SideFacts:
+    return {"workspace": side.workspace, "checkpoint": side.checkpoint and side.checkpoint.name}
 
 
-def _sides(workspace: Workspace, old: str | None, new: str | None) -> tuple[_Side, _Side]:
-    after = _side(workspace, new)
-    return after._replace(tree=None) if old is None else _side(workspace, old), after
-
-
-def _entry(engine: Engine, side: _Side, path: bytes) -> Entry | None:
-    return shallow(trees.lookup(engine, side.tree, path)) if side.tree else None
+def _entry(engine: Engine, side: Side | None, path: bytes) -> Entry | None:
+    return shallow(trees.lookup(engine, side.tree, path)) if side else None
 
 
 def _stored_path(given: str) -> bytes:
-    """Not resolved against the disk, where a directory of the past may be a symlink now."""
+    """The path is not resolved against the disk, where a directory of the past may be a symlink now."""
     return b"/".join(name for name in os.fsencode(given).split(b"/") if name not in (b"", b"."))
 
 
@@ -53,39 +51,42 @@ def _not_found(path: str) -> TmfsError:
     return TmfsError("PATH_NOT_FOUND", f"There is no {path!r} at that point.", "Check the name.", [path])
 
 
-def _writes_between(workspace: Workspace, before: _Side, after: _Side) -> list[WriteRow]:
-    """Between two workspaces, these are the writes of the later side's."""
-    first, last = sorted((before, after), key=lambda side: side.position)
-    rows = workspace.ledger.of(last.workspace).writes.between(first.position, last.position)
-    return [row for row in rows if not in_git_directory(row.path)]
-
-
-def list_changes(context: Context, old: str | None = None, new: str | None = None) -> Reply:
-    workspace, engine = context.workspace, context.workspace.engine
-    before, after = _sides(workspace, old, new)
-    found = {change.path: change for change in trees.diff(engine, before.tree, after.tree)}
-    authors, numbers = Authors(workspace.ledger), dict[Author, int]()
-    reply = Reply(authors=[], changes=[])
+def list_changes(context: Context, old: str | None = None, new: str | None = None) -> Reply[ChangesReply]:
+    engine, (before, after) = context.workspace.engine, _sides(context, old, new)
+    found = {change.path: change for change in trees.diff(engine, before and before.tree, after.tree)}
+    describe, numbers, authors = (
+        Authors(context.ledger).facts,
+        dict[tuple[str, Author], int](),
+        list[ChangeAuthor](),
+    )
     written: dict[bytes, set[int]] = defaultdict(set)
-    for row in _writes_between(workspace, before, after):
+    for workspace, row in comparison.writes_between(context.ledger, before, after) if before else ():
         path = row.path
+        if in_git_directory(path):
+            continue
         if path not in found:
             # A checkpoint holds only the name of what is ignored, so the ledger alone knows of such a write.
             mark = _left_out_mark(engine, before, after, path)
             if mark is None:
                 continue
             path = found.setdefault(mark.path, mark).path
-        if (author := row.author) not in numbers:
-            numbers[author] = len(numbers)
-            facts = {k: v for k, v in authors.to_json(row).items() if k not in ("op", "path", "other")}
-            reply.data["authors"].append(facts | {"foreign": row.is_foreign})
-        written[path].add(numbers[author])
-    for change in changes.worth_showing([found[path] for path in sorted(found)]):
-        reply.data["changes"].append(changes.to_json(change) | {"authors": sorted(written[change.path])})
-    return reply.line(plural(len(reply.data["changes"]), "change"))
+        number = numbers.setdefault((workspace, row.author), len(numbers))
+        if number == len(authors):
+            authors.append(
+                {**describe(row.author), "time": row.time, "foreign": row.is_foreign, "workspace": workspace}
+            )
+        written[path].add(number)
+    shown: list[AuthoredChange] = [
+        {**changes.to_json(change), "authors": sorted(written[change.path])}
+        for change in changes.worth_showing([found[path] for path in sorted(found)])
+    ]
+    data = ChangesReply(
+        old=before and _side_json(before), new=_side_json(after), authors=authors, changes=shown
+    )
+    return Reply(data).line(plural(len(shown), "change"))
 
 
-def _left_out_mark(engine: Engine, before: _Side, after: _Side, path: bytes) -> Change | None:
+def _left_out_mark(engine: Engine, before: Side | None, after: Side, path: bytes) -> Change | None:
     for step in reversed([path, *ancestors(path)][:-1]):
         change = Change(step, _entry(engine, before, step), _entry(engine, after, step))
         if change.is_left_out:
@@ -93,29 +94,33 @@ def _left_out_mark(engine: Engine, before: _Side, after: _Side, path: bytes) -> 
     return None
 
 
-def file_diff(context: Context, path: str, old: str | None = None, new: str | None = None) -> Reply:
+def file_diff(
+    context: Context, path: str, old: str | None = None, new: str | None = None
+) -> Reply[FileDiffReply]:
     engine, subject = context.workspace.engine, _stored_path(path)
-    change = Change(subject, *(_entry(engine, side, subject) for side in _sides(context.workspace, old, new)))
+    change = Change(subject, *(_entry(engine, side, subject) for side in _sides(context, old, new)))
     if change.before is None and change.after is None:
         raise _not_found(path)
     diff = changes.text_diff(engine, change) if change.is_of_file and not change.is_left_out else None
-    reply = Reply(**changes.to_json(change), diff=diff)
+    facts = changes.to_json(change)
+    reply = Reply(FileDiffReply(path=facts["path"], status=facts["status"], type=facts["type"], diff=diff))
     changes.show_diff(reply, diff or "")
     return reply
 
 
-def browse(context: Context, path: str = "", checkpoint: str | None = None) -> Reply:
+def browse(context: Context, path: str = "", checkpoint: str | None = None) -> Reply[BrowseReply]:
     engine, subject = context.workspace.engine, _stored_path(path)
-    tree = _side(context.workspace, checkpoint).tree
-    entry = trees.lookup(engine, tree, subject) if tree else None
+    entry = trees.lookup(engine, comparison.side(context, checkpoint).tree, subject)
     if entry is None:
         raise _not_found(path)
-    reply = Reply(path=os.fsdecode(subject), **_entry_json(entry))
+    reply = Reply(
+        BrowseReply(path=os.fsdecode(subject), type=entry.kind.name.lower(), mode=f"{entry.mode:o}")
+    )
     if entry.is_directory:
         listing = sorted(
             engine.listing(entry.id).items(), key=lambda item: (not item[1].is_directory, item[0])
         )
-        reply.data["entries"] = [{"name": os.fsdecode(name), **_entry_json(each)} for name, each in listing]
+        reply.data["entries"] = [_entry_json(name, each) for name, each in listing]
         reply.table((each.kind.name.lower(), name) for name, each in listing)
     elif entry.has_content:
         size = engine.size(entry.id)
@@ -127,5 +132,5 @@ def browse(context: Context, path: str = "", checkpoint: str | None = None) -> R
     return reply
 
 
-def _entry_json(entry: Entry) -> dict[str, Any]:
-    return {"type": entry.kind.name.lower(), "mode": f"{entry.mode:o}"}
+def _entry_json(name: bytes, entry: Entry) -> EntryFacts:
+    return {"name": os.fsdecode(name), "type": entry.kind.name.lower(), "mode": f"{entry.mode:o}"}

@@ -8,10 +8,11 @@ from typing import Any
 from tmfs import configuration
 from tmfs.commands.render.text import BOLD, DIM, Reply, Styled
 from tmfs.errors import TmfsError
+from tmfs.protocol.replies.upkeep import AllSettings, ConfigReply, OneSetting
 from tmfs.state import State
 
 
-def config(state: State | None, key: str | None, value: str | None, unset: bool) -> Reply:
+def config(state: State | None, key: str | None, value: str | None, unset: bool) -> Reply[ConfigReply]:
     if unset and (key is None or value is not None):
         raise TmfsError(
             "BAD_REQUEST", "--unset takes a key, and no value.", "For example: tmfs config webPort --unset"
@@ -29,15 +30,15 @@ def config(state: State | None, key: str | None, value: str | None, unset: bool)
     values = {name: given for layer in layers.values() for name, given in layer.items()}
     origins = {name: role for role, layer in layers.items() for name in layer}
     if key is None:
-        reply = Reply(settings=values, sources=origins, userFile=configuration.user_file())
+        table = Reply(AllSettings(settings=values, sources=origins, userFile=configuration.user_file()))
         for name, given in values.items():
             changed = origins[name] != "default"
-            reply.line(
+            table.line(
                 Styled(BOLD * changed, f"{name} = {json.dumps(given)}"),
                 Styled(DIM, f"  ({origins[name]})" * changed),
             )
-        return reply
-    reply = Reply(key=key, value=values[key], source=origins[key])
+        return table
+    reply = Reply(OneSetting(key=key, value=values[key], source=origins[key]))
     reply.line(values[key] if isinstance(values[key], str) else json.dumps(values[key]))
     if value is not None and key.endswith("KeyEnv"):
         reply.line(
@@ -50,7 +51,7 @@ def config(state: State | None, key: str | None, value: str | None, unset: bool)
 
 
 def _parse(key: str, text: str) -> Any:
-    """As TOML or JSON; or else as it is, and for a list split at commas."""
+    """Read a value as TOML or JSON. Other text stays as it is, except that a list is split at commas."""
     default, text = configuration.defaults()[key], text.strip()
     if text[:1] in ("[", "{", '"', "'") or not isinstance(default, str | tuple):
         with suppress(ValueError, RecursionError):

@@ -2,29 +2,33 @@
 
 import itertools
 import json
-from typing import Any
 
 from tmfs.agents.authors import shorten
 from tmfs.commands.context import Context
-from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, plural
+from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import name_of
+from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.text import storable
-from tmfs.ledger.turns import Outcome, Turn
+from tmfs.ledger.turns import Outcome, Session, Turn
+from tmfs.protocol.replies.conversations import (
+    ConversationFacts,
+    ListedConversation,
+    SessionsReply,
+    TurnFacts,
+    TurnsReply,
+)
 from tmfs.workspace.workspace import Workspace
 
 _LONGEST_PROMPT = 80
 
 
-def _turn_json(workspace: Workspace, turn: Turn) -> dict[str, Any]:
-    opening = workspace.ledger.checkpoints.find(turn.opening)
+def turn_json(workspace: Workspace, turn: Turn) -> TurnFacts:
+    opening, closing = map(workspace.ledger.checkpoints.find, (turn.opening, turn.closing))
     return {
         "turn": turn.number,
         "session": turn.session,
         "before": opening and opening.name,
-        "after": name_of(turn.closing)
-        if turn.closing and workspace.ledger.checkpoints.find(turn.closing)
-        else None,
+        "after": closing and closing.name,
         "time": opening and opening.time,
         "outcome": turn.outcome,
         "changed": turn.changed or 0,
@@ -32,7 +36,7 @@ def _turn_json(workspace: Workspace, turn: Turn) -> dict[str, Any]:
     }
 
 
-def _turn_with_message(workspace: Workspace, message: str) -> Turn:
+def turn_with_message(workspace: Workspace, message: str) -> Turn:
     if turn := workspace.ledger.turns.turn_with_message(storable(message)):
         return turn
     raise TmfsError(
@@ -42,20 +46,28 @@ def _turn_with_message(workspace: Workspace, message: str) -> Turn:
     )
 
 
-def turns(context: Context, limit: int = 20, message: str | None = None, page: bool = False) -> Reply:
+def undo_numbers(ledger: Ledger, session: Session | None) -> dict[int, int]:
+    """The N of `undo N` for each turn that can still be undone."""
+    numbers, pruned = ledger.turns.undo_numbers(session and session.timeline), ledger.turns.pruned()
+    return {turn: number for turn, number in numbers.items() if turn not in pruned}
+
+
+def turns(
+    context: Context, limit: int = 20, message: str | None = None, page: bool = False
+) -> Reply[TurnsReply]:
     workspace, session = context.workspace, context.session()
     if message is not None:
-        shown = [_turn_json(workspace, _turn_with_message(workspace, message))]
+        shown = [turn_json(workspace, turn_with_message(workspace, message))]
     else:
         lineage = workspace.ledger.turns.lineage(
             session and workspace.ledger.turns.position(session.timeline).turn
         )
-        numbers = workspace.ledger.turns.undo_numbers(session and session.timeline)
+        numbers = undo_numbers(context.ledger, session)
         shown = [
-            _turn_json(workspace, turn) | {"undo": numbers.get(turn.id)}
+            {**turn_json(workspace, turn), "undo": numbers.get(turn.id)}
             for turn in itertools.islice(lineage, limit)
         ]
-    reply = Reply(turns=shown)
+    reply = Reply(TurnsReply(turns=shown))
     if page:  # DSH hands its page a command's text, and nothing else
         return reply.line(json.dumps(reply.data))
     if not shown:
@@ -74,13 +86,8 @@ def turns(context: Context, limit: int = 20, message: str | None = None, page: b
     return reply
 
 
-def checkpoint_for_message(context: Context, message: str) -> Reply:
-    turn = _turn_json(context.workspace, _turn_with_message(context.workspace, message))
-    return Reply(checkpoint={"id": turn["before"], **turn}).line(turn["before"] or "")
-
-
-def sessions_json(workspace: Workspace) -> list[dict[str, Any]]:
-    """One for each conversation, under the id that it goes by now. The last active comes first."""
+def sessions_json(workspace: Workspace) -> list[ConversationFacts]:
+    """List each conversation under the id of its present session. The last active comes first."""
     return [
         {
             "id": workspace.ledger.turns.position(timeline).session,
@@ -94,12 +101,19 @@ def sessions_json(workspace: Workspace) -> list[dict[str, Any]]:
     ]
 
 
-def sessions(context: Context) -> Reply:
-    workspace = context.workspace
-    reply = Reply(sessions=sessions_json(workspace))
-    for session in reply.data["sessions"]:
-        count, latest = workspace.ledger.checkpoints.count_and_last_of(session["timeline"])
-        branch = workspace.ledger.checkpoints.get(latest).branch if latest else None
-        session |= {"checkpoints": count, "latest": latest and name_of(latest), "branch": branch}
-    reply.table((s["id"], s["agent"], plural(s["turns"], "turn")) for s in reply.data["sessions"])
+def sessions(context: Context) -> Reply[SessionsReply]:
+    listed: list[ListedConversation] = []
+    for session in sessions_json(context.workspace):
+        count, newest = context.ledger.checkpoints.count_and_last_of(session["timeline"])
+        last = context.ledger.checkpoints.find(newest)
+        listed.append(
+            {**session, "checkpoints": count, "latest": last and last.name, "branch": last and last.branch}
+        )
+    reply = Reply(SessionsReply(sessions=listed))
+    if not listed:
+        return reply.line("No session has made a turn here yet.")
+    reply.line(f"{plural(len(listed), 'session')}, the last active first:").table(
+        (Styled(CYAN, s["id"]), s["agent"], plural(s["turns"], "turn"), Styled(DIM, clock(s["active"])))
+        for s in listed
+    )
     return reply

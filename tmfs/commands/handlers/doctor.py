@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import StrEnum
 from typing import NamedTuple
 
 from tmfs import configuration
@@ -18,6 +19,7 @@ from tmfs.commands.render.text import DIM, GREEN, RED, YELLOW, Reply, Styled, si
 from tmfs.errors import TmfsError
 from tmfs.ledger.workspaces import TrackingMode
 from tmfs.paths import in_git_directory
+from tmfs.protocol.replies.upkeep import CheckFacts, DoctorReply
 from tmfs.settings import Settings
 from tmfs.state import State, state_home
 from tmfs.store import keyring, trees
@@ -26,20 +28,32 @@ from tmfs.system import files, processes, programs
 from tmfs.workspace import mounting
 from tmfs.workspace.workspace import Workspace
 
-_STYLES = {"ok": GREEN, "note": DIM, "warning": YELLOW, "problem": RED}
+
+class Verdict(StrEnum):
+    """How much a finding matters. Only a problem makes `doctor` fail."""
+
+    OK = "ok"
+    NOTE = "note"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+_STYLES = {Verdict.OK: GREEN, Verdict.NOTE: DIM, Verdict.WARNING: YELLOW, Verdict.PROBLEM: RED}
 _TESTED_DSH = ("0.1.5", "0.2.1")
 _RECENT_WRITES = 200_000
 _BUSY_WRITES = 10_000
 
 
 class Finding(NamedTuple):
+    """The result of one check, with the command or advice that mends it."""
+
     name: str
-    status: str
+    status: Verdict
     detail: str
     fix: str | None = None
 
 
-def doctor(context: Context) -> Reply:
+def doctor(context: Context) -> Reply[DoctorReply]:
     workspace, project = context.workspace, context.project
     found = [*_machine(project.state, workspace), _plugin(context), *_busy_directories(workspace)]
     try:
@@ -48,16 +62,18 @@ def doctor(context: Context) -> Reply:
         found.append(_failed("settings", error))
     else:
         sealed = [keyring.ROLES[role].setting for role, key in project.keys._asdict().items() if key]
-        found += [Finding("settings", "ok", configuration.user_file()), _keys(project.settings, sealed)]
+        found += [Finding("settings", Verdict.OK, configuration.user_file()), _keys(project.settings, sealed)]
     if not mounting.is_on(workspace):
-        found.append(Finding("tracking", "warning", f"{workspace.path} is not tracked now", "tmfs mount"))
+        found.append(
+            Finding("tracking", Verdict.WARNING, f"{workspace.path} is not tracked now", "tmfs mount")
+        )
     return _reply(found)
 
 
-def without_orchestrator(state: State | None, error: TmfsError) -> Reply:
+def without_orchestrator(state: State | None, error: TmfsError) -> Reply[DoctorReply]:
     found = list(_machine(state, None))
     if error.code == "NOT_A_WORKSPACE":
-        found.append(Finding("tracking", "note", "this directory is not tracked", "tmfs mount"))
+        found.append(Finding("tracking", Verdict.NOTE, "this directory is not tracked", "tmfs mount"))
         try:
             keyring.unlock(f"{state_home()}/none", configuration.load(None), write=False)
         except TmfsError as bad:
@@ -68,12 +84,17 @@ def without_orchestrator(state: State | None, error: TmfsError) -> Reply:
 
 
 def _failed(name: str, error: TmfsError) -> Finding:
-    return Finding(name, "problem", error.cause, error.hint)
+    return Finding(name, Verdict.PROBLEM, error.cause, error.hint)
 
 
-def _reply(found: list[Finding]) -> Reply:
-    problems = sum(finding.status == "problem" for finding in found)
-    reply = Reply(ok=not problems, checks=[finding._asdict() for finding in found])
+def _reply(found: list[Finding]) -> Reply[DoctorReply]:
+    problems = sum(finding.status is Verdict.PROBLEM for finding in found)
+    reply = Reply(
+        DoctorReply(
+            ok=not problems,
+            checks=[CheckFacts(name=f.name, status=f.status, detail=f.detail, fix=f.fix) for f in found],
+        )
+    )
     reply.line(f"Problems found: {problems}." if problems else "No problems found.")
     for name, status, detail, fix in found:
         reply.line(Styled(_STYLES[status], f"{status:8}"), f"{name:13}{detail}")
@@ -85,10 +106,10 @@ def _reply(found: list[Finding]) -> Reply:
 def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Finding]:
     try:
         mounting.check_fuse()
-        yield Finding("FUSE", "ok", "/dev/fuse and fusermount3 are usable")
+        yield Finding("FUSE", Verdict.OK, "/dev/fuse and fusermount3 are usable")
     except TmfsError as error:
         needed = workspace is None or workspace.ledger.record.read().mode is not TrackingMode.NO_MOUNT
-        yield _failed("FUSE", error)._replace(status="problem" if needed else "note")
+        yield _failed("FUSE", error)._replace(status=Verdict.PROBLEM if needed else Verdict.NOTE)
     yield _inotify(workspace)
     home = next(path for path in (state_home(), os.path.expanduser("~"), "/") if os.path.isdir(path))
     floor = (workspace.settings if workspace else Settings()).min_free_bytes
@@ -96,7 +117,7 @@ def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Findi
         free = files.free_space(path)
         yield Finding(
             name,
-            "problem" if free < floor else "ok",
+            Verdict.PROBLEM if free < floor else Verdict.OK,
             f"{size(free)} free in {path}",
             "tmfs prune" if free < floor else None,
         )
@@ -105,12 +126,12 @@ def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Findi
         if status.st_mode & 0o077 or status.st_uid != os.getuid():
             yield Finding(
                 "permissions",
-                "problem",
+                Verdict.PROBLEM,
                 "other users can reach the history",
                 f"chmod 700 {shlex.quote(state.directory)}",
             )
         else:
-            yield Finding("permissions", "ok", "the history is private")
+            yield Finding("permissions", Verdict.OK, "the history is private")
     yield from _dsh()
 
 
@@ -119,7 +140,9 @@ def _inotify(workspace: Workspace | None) -> Finding:
         with open("/proc/sys/fs/inotify/max_user_watches") as file:
             limit = int(file.read())
     except OSError:
-        return Finding("inotify", "note", "there is none, so each checkpoint compares every file's stat data")
+        return Finding(
+            "inotify", Verdict.NOTE, "there is none, so each checkpoint compares every file's stat data"
+        )
     tracker, used = workspace and workspace.tracker, 0
     pid = tracker.pid if isinstance(tracker, MountTracker) else os.getpid()
     with suppress(OSError):
@@ -130,15 +153,15 @@ def _inotify(workspace: Workspace | None) -> Finding:
     if blind or used > 0.8 * limit:
         fix = f"sudo sysctl fs.inotify.max_user_watches={max(2 * limit, 1 << 19)} fs.inotify.max_user_instances=1024"
         return Finding(
-            "inotify", "warning", f"{used:,} of {limit:,} watches; without more, tmfs has to scan", fix
+            "inotify", Verdict.WARNING, f"{used:,} of {limit:,} watches; without more, tmfs has to scan", fix
         )
-    return Finding("inotify", "ok", f"{used:,} of {limit:,} watches")
+    return Finding("inotify", Verdict.OK, f"{used:,} of {limit:,} watches")
 
 
 def _dsh() -> Iterator[Finding]:
     install = f"{sys.executable} -m pip install {programs.DSH_REQUIREMENT}"
     if (dsh := programs.find("dsh")) is None:
-        yield Finding("DSH", "note", "not installed; `tmfs run` and the hooks do not need it", install)
+        yield Finding("DSH", Verdict.NOTE, "not installed; `tmfs run` and the hooks do not need it", install)
         return
     try:
         said = subprocess.run(
@@ -155,15 +178,15 @@ def _dsh() -> Iterator[Finding]:
     if version.startswith(_TESTED_DSH):
         yield Finding(
             "DSH",
-            "ok",
+            Verdict.OK,
             f"{version}; its web profile has /tm-* and moves conversations, the others record only",
         )
     else:
-        yield Finding("DSH", "warning", f"{version}, which tmfs was not tested with", install)
+        yield Finding("DSH", Verdict.WARNING, f"{version}, which tmfs was not tested with", install)
     if shutil.which("bwrap") is None:
         yield Finding(
             "sandbox",
-            "warning",
+            Verdict.WARNING,
             "without bwrap, DSH refuses shell commands",
             "sudo apt-get install bubblewrap",
         )
@@ -175,11 +198,13 @@ def _plugin(context: Context) -> Finding:
         filter(None, (context.orchestrator.host_of(session.timeline) for session in sessions)), None
     ):
         return Finding(
-            "plugin", "ok", "loaded; DSH " + ("can" if host.can_fork else "cannot") + " move conversations"
+            "plugin",
+            Verdict.OK,
+            "loaded; DSH " + ("can" if host.can_fork else "cannot") + " move conversations",
         )
     return Finding(
         "plugin",
-        "note",
+        Verdict.NOTE,
         "no running DSH has reported a session here",
         "tmfs dsh   (or, for good: tmfs plugin install)",
     )
@@ -191,19 +216,21 @@ def _keys(settings: Settings, sealed: list[str]) -> Finding:
     ]:
         return Finding(
             "keys",
-            "note",
+            Verdict.NOTE,
             f"{old[0]} is not needed once tmfs has started with both keys",
             "tmfs config …PreviousKeyEnv --unset",
         )
     if plain := [role.setting for role in keyring.ROLES.values() if sealed and role.setting not in sealed]:
         return Finding(
             "keys",
-            "warning",
+            Verdict.WARNING,
             "only part of the history is encrypted",
             f"tmfs config {plain[0]}KeyEnv VARIABLE",
         )
     return Finding(
-        "keys", "ok" if sealed else "note", "the history is " + ("encrypted" if sealed else "not encrypted")
+        "keys",
+        Verdict.OK if sealed else Verdict.NOTE,
+        "the history is " + ("encrypted" if sealed else "not encrypted"),
     )
 
 
@@ -223,7 +250,7 @@ def _busy_directories(workspace: Workspace) -> Iterator[Finding]:
             fix = f"tmfs config nativePaths {shlex.quote(','.join([*native, name]))}"
             yield Finding(
                 "speed",
-                "note",
+                Verdict.NOTE,
                 f"{name}/ is ignored, and took {count:,} of the last {len(paths):,} writes",
                 fix,
             )

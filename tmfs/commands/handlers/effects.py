@@ -3,18 +3,17 @@
 import os
 import re
 import time
-from typing import Any
 
 from tmfs.commands.context import Context
-from tmfs.commands.render.text import CYAN, DIM, GREEN, YELLOW, Reply, Styled, plural
+from tmfs.commands.render import effects as shown
+from tmfs.commands.render.text import CYAN, Reply, Styled, plural
 from tmfs.effects.compensation import Action, settle
-from tmfs.effects.detection import LeftBehind
 from tmfs.errors import TmfsError
-from tmfs.ledger.effects import OUTSTANDING, Effect, EffectStatus
+from tmfs.ledger.effects import Effect, EffectStatus
 from tmfs.ledger.text import redacted
+from tmfs.protocol.replies.effects import CompensateReply, EffectsReply, RecordReply
 
 _WORD = re.compile(r"[^\s\ud800-\udfff]{1,256}")
-_MOST_LISTED = 20
 
 
 def _word(what: str, text: str) -> str:
@@ -34,7 +33,7 @@ def record(
     reversible: bool = False,
     compensation: str | None = None,
     id: str | None = None,
-) -> Reply:
+) -> Reply[RecordReply]:
     workspace, effects = context.workspace, context.ledger.effects
     if not failure.strip() or not operation.strip():
         cause = "An effect needs an operation, and --failure to say what it means if it is left as it is."
@@ -55,60 +54,26 @@ def record(
             cause = f"c{effect.checkpoint} already has an effect {effect.id}."
             raise TmfsError("EXTERNAL_EFFECT_DUPLICATE", cause, "Give another --id, or none.")
         effects.save(effect)
-    reply = Reply(id=effect.id, effect=effect.to_json())
+    reply = Reply(RecordReply(id=effect.id, effect=effect.to_json()))
     return reply.line("Recorded the effect ", Styled(CYAN, effect.id), f" on c{effect.checkpoint}.")
 
 
-def _list(reply: Reply, effects: list[Effect]) -> None:
-    reply.table(
-        [
-            (
-                Styled(YELLOW if effect.status in OUTSTANDING else GREEN, effect.status),
-                Styled(CYAN, f"c{effect.checkpoint} {effect.id}"),
-                effect.adapter,
-                effect.operation,
-                Styled(
-                    DIM, (effect.note or effect.compensation or "") if effect.reversible else "irreversible"
-                ),
-            )
-            for effect in effects
-        ],
-        "  ",
-    )
-
-
-def list_effects(context: Context, checkpoint: str | None = None, all: bool = False) -> Reply:
-    """With no checkpoint, also those that an earlier restore left behind."""
+def list_effects(context: Context, checkpoint: str | None = None, all: bool = False) -> Reply[EffectsReply]:
+    """Without a checkpoint, the list includes the effects that earlier restores left behind."""
     checkpoints, table = context.ledger.checkpoints, context.ledger.effects
     effects = table.all() if all else table.outstanding()
     if checkpoint is not None:
         lineage = {ancestor.id for ancestor in checkpoints.lineage(checkpoints.resolve(checkpoint))}
         effects = [effect for effect in effects if effect.checkpoint in lineage]
-    reply = Reply(effects=[effect.to_json() for effect in effects], unresolvedOnly=not all)
+    reply = Reply(EffectsReply(effects=[effect.to_json() for effect in effects], unresolvedOnly=not all))
     reply.line(plural(len(effects), "effect" if all else "outstanding effect") + ":."[not effects])
-    _list(reply, effects)
+    shown.list_effects(reply, effects)
     return reply
-
-
-def report(reply: Reply, left: LeftBehind) -> None:
-    """Add to a preview, a restore or a fork what it does not reverse."""
-    reply.data |= {
-        "effects": [effect.to_json() for effect in left.declared],
-        "suspectedEffects": [
-            {"command": name, "call": call.name, "summary": call.summary} for call, name in left.suspected
-        ],
-    }
-    if left.declared:
-        reply.line(Styled(YELLOW, "Effects outside the files, which stay:"))
-        _list(reply, left.declared[:_MOST_LISTED])
-    if left.suspected:
-        reply.line(Styled(YELLOW, "Suspected effects outside the files, which stay:"))
-        reply.table([(name, Styled(DIM, call.name)) for call, name in left.suspected[-_MOST_LISTED:]], "  ")
 
 
 def compensate(
     context: Context, checkpoint: str, effect: str, action: str | None = None, key: str | None = None
-) -> Reply:
+) -> Reply[CompensateReply]:
     owner = context.ledger.checkpoints.resolve(checkpoint)
     settled = settle(
         context.project,
@@ -122,8 +87,17 @@ def compensate(
         hint = f"`{context.spell('external-list --all')}` shows the effects with their checkpoints."
         raise TmfsError("EXTERNAL_EFFECT_NOT_FOUND", f"{owner.name} has no effect {effect!r}.", hint)
     found, key, has_adapter, replayed = settled
-    facts: dict[str, Any] = {"adapterAvailable": has_adapter, "dryRun": action is None, "replayed": replayed}
-    reply = Reply(effect=found.to_json(), adapter=found.adapter, idempotencyKey=key, note=found.note, **facts)
+    reply = Reply(
+        CompensateReply(
+            effect=found.to_json(),
+            adapter=found.adapter,
+            idempotencyKey=key,
+            note=found.note,
+            adapterAvailable=has_adapter,
+            dryRun=action is None,
+            replayed=replayed,
+        )
+    )
     if action is not None:
         return reply.line(
             f"{found.id} {'was already' if replayed else 'is now'} {found.status}. {found.note or ''}".strip()

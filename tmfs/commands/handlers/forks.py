@@ -1,4 +1,4 @@
-"""`fork`, `adopt`, `drop` and `reflection`."""
+"""`fork`, `adopt` and `reflection`."""
 
 import os
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from tmfs.agents.reflection import Advisor, touched
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context, Host
-from tmfs.commands.handlers import effects as external
 from tmfs.commands.handlers.restoring import restore_by, timeline_of
+from tmfs.commands.render import effects
 from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural
 from tmfs.effects import detection
 from tmfs.errors import TmfsError
@@ -15,6 +15,8 @@ from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
 from tmfs.paths import ancestors, in_git_directory
+from tmfs.protocol.replies.forks import ForkedReply, ForkReply, ReflectionReply
+from tmfs.protocol.replies.restoring import RestoreReply
 from tmfs.restore import aims
 from tmfs.restore.aims import Aim
 from tmfs.restore.plan import Plan
@@ -24,7 +26,9 @@ from tmfs.workspace import forks, mounting
 from tmfs.workspace.fork import Fork
 
 
-def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False, **flags: Any) -> Reply:
+def fork(
+    context: Context, checkpoint: str, branch: str, in_place: bool = False, **flags: Any
+) -> Reply[ForkReply]:
     workspace, name = context.workspace, branch.strip()
     base = workspace.ledger.checkpoints.resolve(checkpoint)
     if in_place:
@@ -52,8 +56,16 @@ def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False,
             raise
         if advice := Advisor(made.ledger, made.engine, made.settings).for_model(base, position=position):
             made.ledger.turns.add_notice(None, advice)
-    reply = Reply(
-        path=made.path, branch=name, base=base.name, session=session, forked=bool(session), notes=notes
+    reply = Reply[ForkedReply](
+        {
+            "path": made.path,
+            "branch": name,
+            "base": base.name,
+            "session": session,
+            "forked": bool(session),
+            "notes": notes,
+            **effects.left_behind_json(left),
+        }
     )
     reply.line(
         Styled(BOLD, f"Forked {base.name} as {name}."),
@@ -61,7 +73,7 @@ def fork(context: Context, checkpoint: str, branch: str, in_place: bool = False,
     )
     for line in (made.path, *notes):
         reply.line(line)
-    external.report(reply, left)
+    effects.show_left_behind(reply, left)
     if advice:
         reply.line(
             Styled(
@@ -113,7 +125,7 @@ def _open_session(context: Context, made: Fork, host: Host, position: Position) 
     return session
 
 
-def adopt(context: Context, branch: str, **flags: Any) -> Reply:
+def adopt(context: Context, branch: str, **flags: Any) -> Reply[RestoreReply]:
     name = branch.strip()
     if isinstance(context.workspace, Fork) and context.workspace.name == name:
         context = context._replace(workspace=context.workspace.parent, session_name=None)
@@ -159,23 +171,7 @@ def _ignored_written(plan: Plan, source: Fork, preserved: PreservedPaths) -> set
     return found
 
 
-def drop(context: Context, branch: str) -> Reply:
-    project, name = context.project, branch.strip()
-    with project.exclusive():
-        dropped = context.workspaces.find(name)
-        if not isinstance(dropped, Fork):
-            raise TmfsError(
-                "BAD_REQUEST", f"{name} is the project itself.", "`tmfs unmount` stops tracking it."
-            )
-        last = forks.drop(project, context.workspaces, dropped, context.pid)
-    reply = Reply(branch=name, id=last.name, kept=dropped.upper)
-    reply.line(f"Dropped {name}. Its files are checkpoint ", Styled(CYAN, last.name), ".")
-    return reply.line(
-        Styled(DIM, f"Its repository and the ignored files that it wrote stay in {dropped.upper}")
-    )
-
-
-def reflection(context: Context, checkpoint: str | None = None) -> Reply:
+def reflection(context: Context, checkpoint: str | None = None) -> Reply[ReflectionReply]:
     workspace = context.workspace
     start = workspace.ledger.checkpoints.resolve(checkpoint or "latest")
     advisor = Advisor(workspace.ledger, workspace.engine, workspace.settings)
@@ -184,28 +180,31 @@ def reflection(context: Context, checkpoint: str | None = None) -> Reply:
     text = advisor.advisory(attempts)
     note = f"{plural(len(found), 'attempt')} from {start.name} had failures."
     reply = Reply(
-        checkpoint=start.name,
-        hasPastFailures=bool(found),
-        failedNodeCount=len(found),
-        hasExternalEffects=bool(left),
-        externalEffectCount=len(left),
-        summaryNote=note,
-        suggestedPromptPrefix=text,
-        failures=[
-            {
-                "session": turn.session,
-                "workspace": turn.workspace,
-                "turn": turn.number,
-                "prompt": turn.prompt,
-                "outcome": turn.outcome,
-                "error": turn.error,
-                "tools": [
-                    {"call": c.name, "tool": c.tool, "summary": c.summary, "error": c.error} for c in calls
-                ],
-                "files": touched(workspace.ledger, workspace.engine, turn),
-            }
-            for turn, calls in found
-        ],
+        ReflectionReply(
+            checkpoint=start.name,
+            hasPastFailures=bool(found),
+            failedNodeCount=len(found),
+            hasExternalEffects=bool(left),
+            externalEffectCount=len(left),
+            summaryNote=note,
+            suggestedPromptPrefix=text,
+            failures=[
+                {
+                    "session": turn.session,
+                    "workspace": turn.workspace,
+                    "turn": turn.number,
+                    "prompt": turn.prompt,
+                    "outcome": turn.outcome,
+                    "error": turn.error,
+                    "tools": [
+                        {"call": c.name, "tool": c.tool, "summary": c.summary, "error": c.error}
+                        for c in calls
+                    ],
+                    "files": touched(workspace.ledger, workspace.engine, turn),
+                }
+                for turn, calls in found
+            ],
+        )
     ).line(note)
     for line in text.splitlines():
         reply.line(line)

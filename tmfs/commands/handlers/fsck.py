@@ -3,6 +3,7 @@
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import Reply, plural
 from tmfs.errors import TmfsError
+from tmfs.protocol.replies.upkeep import FsckReply, LedgerSetAside, StoreChecked
 from tmfs.state import State
 from tmfs.upkeep import integrity, salvage
 from tmfs.upkeep.integrity import Inspection
@@ -10,7 +11,7 @@ from tmfs.upkeep.integrity import Inspection
 _MOST_NAMED = 20
 
 
-def fsck(context: Context, repair: bool = False) -> Reply:
+def fsck(context: Context, repair: bool = False) -> Reply[FsckReply]:
     project = context.project
     if problem := integrity.ledger_problem(project):
         if not repair:
@@ -42,7 +43,11 @@ def fsck(context: Context, repair: bool = False) -> Reply:
         )
         error.details["checkpoints"] = inspection.damaged_checkpoints
         raise error
-    reply = Reply(ok=True, checkpoints=inspection.checkpoints, objects=inspection.objects, repaired=repaired)
+    reply = Reply(
+        StoreChecked(
+            ok=True, checkpoints=inspection.checkpoints, objects=inspection.objects, repaired=repaired
+        )
+    )
     if repaired:
         reply.line(f"Repaired {plural(repaired, 'problem')}.")
     return reply.line(
@@ -50,9 +55,11 @@ def fsck(context: Context, repair: bool = False) -> Reply:
     )
 
 
-def start_new_ledger(state: State) -> Reply:
+def start_new_ledger(state: State) -> Reply[LedgerSetAside]:
     aside = salvage.set_aside(state)
-    reply = Reply(ok=True, setAside=aside).line(f"Moved the damaged ledger and the quarantine to {aside}.")
+    reply = Reply(LedgerSetAside(ok=True, setAside=aside)).line(
+        f"Moved the damaged ledger and the quarantine to {aside}."
+    )
     return reply.line(
         "Run `tmfs mount`. The checkpoints come back without their authors, and forks as branches."
     )

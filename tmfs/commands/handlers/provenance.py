@@ -7,13 +7,21 @@ from typing import NamedTuple
 
 from tmfs.agents.authors import Authors, shorten
 from tmfs.commands.context import Context
+from tmfs.commands.handlers.dashboard_calls import listed_calls
 from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.checkpoints import LATEST, Checkpoint
 from tmfs.ledger.events import Op
 from tmfs.ledger.turns import Outcome, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
+from tmfs.protocol.replies.history import (
+    AgentWrite,
+    AgentWritesReply,
+    BlameReply,
+    ToolMutationsReply,
+    UnattributedReply,
+)
 from tmfs.store import trees
 from tmfs.workspace.workspace import Workspace
 
@@ -21,9 +29,9 @@ _MOST_LINES = 100
 _MOST_PATHS_OF_A_CALL = 10
 
 
-def blame(context: Context, path: str, limit: int = 100) -> Reply:
+def blame(context: Context, path: str, limit: int = 100) -> Reply[BlameReply]:
     workspace, subject = context.workspace, context.path(path)
-    workspace.capture()  # it adds the rows for what nobody was seen to change
+    workspace.capture()  # this records the changes that went around the mount
     rows = workspace.ledger.writes.newest_under(subject, limit + 1)
     if not rows and not os.path.lexists(os.path.join(workspace.path, os.fsdecode(subject))):
         raise TmfsError(
@@ -31,7 +39,11 @@ def blame(context: Context, path: str, limit: int = 100) -> Reply:
         )
     authors = Authors(workspace.ledger)
     reply = Reply(
-        path=os.fsdecode(subject), writes=[authors.to_json(r) for r in rows[:limit]], more=len(rows) > limit
+        BlameReply(
+            path=os.fsdecode(subject),
+            writes=[authors.to_json(r) for r in rows[:limit]],
+            more=len(rows) > limit,
+        )
     )
     if not rows:
         return reply.line(subject or b".", " has not changed since tmfs began tracking it.")
@@ -43,7 +55,9 @@ def blame(context: Context, path: str, limit: int = 100) -> Reply:
     return reply
 
 
-def _list_writes(reply: Reply, authors: Authors, rows: list[WriteRow], subject: bytes | None = None) -> None:
+def _list_writes(
+    reply: Reply[object], authors: Authors, rows: list[WriteRow], subject: bytes | None = None
+) -> None:
     def what(row: WriteRow) -> bytes:
         other = b"" if row.other is None else (b" to " if row.op is Op.MOVE else b" from ") + row.other
         return ((b"" if row.path == subject else row.path) + other).lstrip()
@@ -60,7 +74,7 @@ def _list_writes(reply: Reply, authors: Authors, rows: list[WriteRow], subject: 
 
 
 class _Period(NamedTuple):
-    """A turn, or for a checkpoint that is in none, the time since the checkpoint before."""
+    """The stretch of history that a question is about: a turn, or else the time since the previous checkpoint."""
 
     name: str
     checkpoint: Checkpoint
@@ -71,25 +85,28 @@ class _Period(NamedTuple):
     tree: bytes
 
 
+def _opening(context: Context, turn: Turn) -> Checkpoint:
+    """Without this check, a turn whose writes have been pruned would seem to have written nothing."""
+    if turn.id in context.ledger.of(turn.workspace).turns.pruned():
+        cause = f"The record of turn {turn.number} has been pruned, so its writes are no longer known."
+        raise TmfsError(
+            "HISTORY_PRUNED", cause, f"`{context.spell('list')}` shows the checkpoints that remain."
+        )
+    return context.ledger.checkpoints.get(turn.opening)
+
+
 def _period(context: Context, name: str | None) -> _Period:
-    workspace = context.workspace
+    workspace, turns = context.workspace, context.ledger.turns
     live = workspace.capture()
-    if name is not None:
-        checkpoint = workspace.ledger.checkpoints.resolve(name)
-    else:
-        session = context.session()
-        turn = (
-            workspace.ledger.turns.turn(workspace.ledger.turns.position(session.timeline).turn)
-            if session
-            else None
-        )
-        checkpoint = (
-            workspace.ledger.checkpoints.get(turn.opening)
-            if turn
-            else workspace.ledger.checkpoints.resolve("latest")
-        )
-    if turn := workspace.ledger.turns.turn(checkpoint.turn):
-        start, label = workspace.ledger.checkpoints.get(turn.opening).captured, f"turn {turn.number}"
+    session = context.session() if name is None else None
+    last = turns.turn(turns.position(session.timeline).turn) if session else None
+    checkpoint = (
+        _opening(context, last)
+        if last
+        else context.ledger.checkpoints.resolve(LATEST if name is None else name)
+    )
+    if turn := turns.turn(checkpoint.turn):
+        start, label = _opening(context, turn).captured, f"turn {turn.number}"
         closing = workspace.ledger.checkpoints.find(turn.closing)
     elif name is None:
         start, label, closing = 0, "this workspace", None
@@ -100,77 +117,86 @@ def _period(context: Context, name: str | None) -> _Period:
             f"the time before {checkpoint.name}",
             checkpoint,
         )
-    # Asked without an id, "not the agent's" runs up to now.
+    # Without an id, the period runs up to now.
     end = closing.captured if closing and name is not None else live.position
     rows = workspace.ledger.writes.between_or_of_turn(start, end, checkpoint.turn)
     return _Period(label, checkpoint, turn, rows, end, closing.tree if closing else live.tree)
 
 
-def _last_of_each_path(rows: list[WriteRow]) -> list[WriteRow]:
-    return sorted(
-        {row.path: row for row in rows}.values(), key=lambda row: (in_git_directory(row.path), row.path)
-    )
+def _last_of_each_path(context: Context, period: _Period, rows: list[WriteRow]) -> list[WriteRow]:
+    """Source files come first, then ignored ones, then dependencies and caches, and then Git's own."""
+
+    def rank(row: WriteRow) -> tuple[int, bytes]:
+        if in_git_directory(row.path):
+            return 3, row.path
+        if row.path in context.project.preserved:
+            return 2, row.path
+        entry = trees.lookup(context.workspace.engine, period.tree, row.path)
+        return int(entry is not None and entry.is_left_out), row.path
+
+    return sorted({row.path: row for row in rows}.values(), key=rank)
 
 
-def _writes_reply(workspace: Workspace, key: str, rows: list[WriteRow], heading: str) -> Reply:
-    authors = Authors(workspace.ledger)
-    reply = Reply(**{key: [authors.to_json(row) for row in rows]}).line(heading + ":."[not rows])
+def _show_writes(reply: Reply[object], authors: Authors, rows: list[WriteRow], heading: str) -> None:
+    reply.line(heading + ":."[not rows])
     _list_writes(reply, authors, rows[:_MOST_LINES])
     if len(rows) > _MOST_LINES:
         reply.line(Styled(DIM, f"and {len(rows) - _MOST_LINES:,} more; --json has them all"))
-    return reply
 
 
-def agent_writes(context: Context, checkpoint: str | None = None) -> Reply:
-    workspace, period = context.workspace, _period(context, checkpoint)
+def agent_writes(context: Context, checkpoint: str | None = None) -> Reply[AgentWritesReply]:
+    period, authors = _period(context, checkpoint), Authors(context.ledger)
     mine = [
         row for row in period.rows if row.turn is not None and (not period.turn or row.turn == period.turn.id)
     ]
-    rows = _last_of_each_path(mine)
-    reply = _writes_reply(
-        workspace, "writes", rows, f"The agent wrote {plural(len(rows), 'path')} in {period.name}"
-    )
-    for row, facts in zip(rows, reply.data["writes"], strict=True):
-        following = workspace.ledger.writes.next_on_path(row.path, row.id)
-        closing = workspace.ledger.checkpoints.first_including(row.id)
-        # A hash is given only of content that a checkpoint holds just as the agent left it.
-        as_left = closing and (following is None or following.id > closing.captured)
-        entry = trees.lookup(workspace.engine, closing.tree, row.path) if closing and as_left else None
-        facts["sha256"] = _sha256(workspace, entry.id) if entry and entry.has_content else None
+    rows = _last_of_each_path(context, period, mine)
+    writes: list[AgentWrite] = [
+        {**authors.to_json(row), "sha256": _sha256(context.workspace, row)} for row in rows
+    ]
+    reply = Reply(AgentWritesReply(writes=writes))
+    _show_writes(reply, authors, rows, f"The agent wrote {plural(len(rows), 'path')} in {period.name}")
     return reply
 
 
-def _sha256(workspace: Workspace, id: bytes) -> str:
+def _sha256(workspace: Workspace, row: WriteRow) -> str | None:
+    """There is a hash only if a checkpoint holds the content just as this write left it."""
+    following = workspace.ledger.writes.next_on_path(row.path, row.id)
+    closing = workspace.ledger.checkpoints.first_including(row.id)
+    if closing is None or (following and following.id <= closing.captured):
+        return None
+    entry = trees.lookup(workspace.engine, closing.tree, row.path)
+    if entry is None or not entry.has_content:
+        return None
     digest = hashlib.sha256()
-    for chunk in workspace.engine.chunks(id):
+    for chunk in workspace.engine.chunks(entry.id):
         digest.update(chunk)
     return digest.hexdigest()
 
 
-def unattributed(context: Context, checkpoint: str | None = None) -> Reply:
-    period = _period(context, checkpoint)
-    rows = _last_of_each_path(
-        [row for row in period.rows if row.is_foreign and not in_git_directory(row.path)]
-    )
+def unattributed(context: Context, checkpoint: str | None = None) -> Reply[UnattributedReply]:
+    period, authors = _period(context, checkpoint), Authors(context.ledger)
+    foreign = [row for row in period.rows if row.is_foreign and not in_git_directory(row.path)]
+    rows = _last_of_each_path(context, period, foreign)
     when = f"since {period.name} began" if checkpoint is None and period.turn else f"in {period.name}"
-    return _writes_reply(
-        context.workspace, "changes", rows, f"Others changed {plural(len(rows), 'path')} {when}"
-    )
+    reply = Reply(UnattributedReply(changes=[authors.to_json(row) for row in rows]))
+    _show_writes(reply, authors, rows, f"Others changed {plural(len(rows), 'path')} {when}")
+    return reply
 
 
-def tool_mutations(context: Context, checkpoint: str | None = None) -> Reply:
+def tool_mutations(context: Context, checkpoint: str | None = None) -> Reply[ToolMutationsReply]:
     workspace, period = context.workspace, _period(context, checkpoint)
     calls = workspace.ledger.turns.calls_of(period.turn.id) if period.turn else []
-    calls = [call for call in calls if period.checkpoint.call in (None, call.id)]
+    listed = listed_calls(context.ledger, period.turn) if period.turn else []
     written: dict[int | None, list[WriteRow]] = defaultdict(list)
     for row in period.rows:
         if row.turn is not None:
             written[row.call].append(row)
-    reply = Reply(mutations=[]).line(
+    calls = [c for c in calls if period.checkpoint.call in (None, c.id) and (c in listed or written[c.id])]
+    reply = Reply(ToolMutationsReply(mutations=[])).line(
         f"{plural(len(calls), 'tool call')} that could write in {period.name}" + ":."[not calls]
     )
     for call in calls:
-        rows = _last_of_each_path(written[call.id])
+        rows = _last_of_each_path(context, period, written[call.id])
         reply.data["mutations"].append(
             {
                 "call": call.name,

@@ -13,6 +13,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.text import storable
 from tmfs.ledger.turns import Position
+from tmfs.protocol.replies.restoring import RestoreReply
 from tmfs.restore import aims, journal, planner, previews
 from tmfs.restore import recover as recovery
 from tmfs.restore.aims import Aim
@@ -22,19 +23,19 @@ from tmfs.workspace.workspace import Workspace
 _MOST_PATHS_IN_NOTICE = 30
 
 
-def undo(context: Context, count: int = 1, **flags: Any) -> Reply:
+def undo(context: Context, count: int = 1, **flags: Any) -> Reply[RestoreReply]:
     timeline = timeline_of(context, flags)
     return restore_by(context, lambda: aims.undo(context.workspace, timeline, count), **flags)
 
 
-def redo(context: Context, **flags: Any) -> Reply:
+def redo(context: Context, **flags: Any) -> Reply[RestoreReply]:
     timeline = timeline_of(context, flags) if context.session_name else None
     return restore_by(context, lambda: aims.redo(context.workspace, timeline), **flags)
 
 
 def revert(
     context: Context, turn: int | None = None, call: str | None = None, all: bool = False, **flags: Any
-) -> Reply:
+) -> Reply[RestoreReply]:
     if [turn is not None, call is not None, all].count(True) != 1:
         raise TmfsError("BAD_REQUEST", "Say what to revert.", "Give one of --turn N, --call ID and --all.")
     workspace = context.workspace
@@ -47,7 +48,9 @@ def revert(
     return restore_by(context, lambda: aims.revert_turns(workspace, timeline, turn), **flags)
 
 
-def preview(context: Context, checkpoint: str, paths: list[str] | None = None, **flags: Any) -> Reply:
+def preview(
+    context: Context, checkpoint: str, paths: list[str] | None = None, **flags: Any
+) -> Reply[RestoreReply]:
     return _to_checkpoint(
         context,
         RestoreCommand.RESTORE_FILES if paths else RestoreCommand.REWIND,
@@ -57,19 +60,19 @@ def preview(context: Context, checkpoint: str, paths: list[str] | None = None, *
     )
 
 
-def rewind(context: Context, checkpoint: str, **flags: Any) -> Reply:
+def rewind(context: Context, checkpoint: str, **flags: Any) -> Reply[RestoreReply]:
     return _to_checkpoint(context, RestoreCommand.REWIND, checkpoint, None, flags)
 
 
-def restore(context: Context, checkpoint: str, **flags: Any) -> Reply:
+def restore(context: Context, checkpoint: str, **flags: Any) -> Reply[RestoreReply]:
     return _to_checkpoint(context, RestoreCommand.RESTORE, checkpoint, None, flags)
 
 
-def restore_files(context: Context, checkpoint: str, paths: list[str], **flags: Any) -> Reply:
+def restore_files(context: Context, checkpoint: str, paths: list[str], **flags: Any) -> Reply[RestoreReply]:
     return _to_checkpoint(context, RestoreCommand.RESTORE_FILES, checkpoint, paths, flags)
 
 
-def recover(context: Context, path: str, preview: bool = False) -> Reply:
+def recover(context: Context, path: str, preview: bool = False) -> Reply[RestoreReply]:
     workspace, subject = context.workspace, context.path(path)
     with context.project.exclusive():
         journal.recover_interrupted(workspace)
@@ -86,7 +89,7 @@ def timeline_of(context: Context, flags: dict[str, Any]) -> str | None:
 
 def _to_checkpoint(
     context: Context, command: RestoreCommand, name: str, paths: list[str] | None, flags: dict[str, Any]
-) -> Reply:
+) -> Reply[RestoreReply]:
     workspace, timeline = context.workspace, timeline_of(context, flags)
     target, selected = (
         workspace.ledger.checkpoints.resolve(name),
@@ -104,7 +107,7 @@ def restore_by(
     preview: bool = False,
     plan: str | None = None,
     **options: Any,
-) -> Reply:
+) -> Reply[RestoreReply]:
     """`finish_plan` may add notes. Its second argument says whether the plan is about to be carried out."""
     workspace = context.workspace
     with context.project.exclusive():
@@ -147,7 +150,7 @@ def _check_idle(workspace: Workspace, timeline: str | None) -> None:
         )
 
 
-def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply:
+def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply[RestoreReply]:
     if refusal := plan.refusal():
         raise refusal
     aim, turns = plan.aim, context.ledger.turns

@@ -9,6 +9,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.workspaces import TrackingMode
+from tmfs.protocol.replies.tracking import AttachReply, MountReply, StopReply, TrackingFacts, WorkspaceStatus
 from tmfs.system import processes
 from tmfs.workspace import mounting
 from tmfs.workspace.fork import Fork
@@ -19,7 +20,7 @@ _MOST_NAMED = 8
 _WITHOUT_MOUNT = "changes during a turn count as the turn's, ignored files are not kept, and there is no .tm/"
 
 
-def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Reply:
+def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Reply[MountReply]:
     if at is not None and no_mount:
         raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
     workspace = context.workspace
@@ -30,7 +31,7 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
     at = None if at is None else os.path.realpath(context.outside_path(at))
     already = workspace.tracker.mount is not None
     mounting.start(workspace, mounted=not no_mount, at=at)
-    reply = _tracking_reply(workspace)
+    reply = Reply[MountReply]({**_tracking_facts(workspace), "inside": []})
     for fork in context.workspaces.descendants(workspace):
         try:
             mounting.ensure(fork)
@@ -58,13 +59,23 @@ def _inside(workspace: Workspace, context: Context) -> list[int]:
     return sorted(pids - {context.pid, _server_pid(workspace)})
 
 
-def attach(context: Context, native: bool = False) -> Reply:
+def attach(context: Context, native: bool = False) -> Reply[AttachReply]:
     workspace = context.workspace
     mounting.ensure(workspace)
-    reply = _tracking_reply(workspace)
-    reply.data["cwd"] = os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/")
-    settings = workspace.settings
-    reply.data |= {"keyVariables": settings.key_variables(), "autoSnapshot": settings.auto_snapshot}
+    cwd, settings = (
+        os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/"),
+        workspace.settings,
+    )
+    reply = Reply[AttachReply](
+        {
+            **_tracking_facts(workspace),
+            "cwd": cwd,
+            "keyVariables": settings.key_variables(),
+            "autoSnapshot": settings.auto_snapshot,
+            "notes": [],
+            "native": None,
+        }
+    )
     wanted = prepare_native_paths(workspace) if native else {}
     if paths := [path for path, usable in wanted.items() if usable]:
         source = f"/proc/{os.getpid()}/fd/{workspace.root}"
@@ -77,7 +88,7 @@ def attach(context: Context, native: bool = False) -> Reply:
     return reply
 
 
-def stop(context: Context) -> Reply:
+def stop(context: Context) -> Reply[StopReply]:
     workspace = context.workspace
     path, mount, was_on = (
         workspace.path,
@@ -94,7 +105,7 @@ def stop(context: Context) -> Reply:
     if not any(map(mounting.is_on, context.workspaces)):
         context.orchestrator.stop_when_answered()
         stopping.append(os.getpid())
-    reply = Reply(path=path, mounted=False, inside=inside, stopping=stopping)
+    reply = Reply(StopReply(path=path, mounted=False, inside=inside, stopping=stopping))
     if mount is None:
         return reply.line(f"Stopped tracking {path}." if was_on else f"{path} was not being tracked.")
     reply.line(f"Unmounted {path}. The files are plain files, and the history is kept.")
@@ -106,17 +117,18 @@ def stop(context: Context) -> Reply:
     return reply
 
 
-def status(context: Context) -> Reply:
+def status(context: Context) -> Reply[WorkspaceStatus]:
     workspace = context.workspace
     if _server_pid(workspace) and ((mount := workspace.tracker.mount) is None or mount.is_dead()):
         with workspace.synced():  # notices a dead file server, and clears its mount
             pass
-    reply, mode = _tracking_reply(workspace), workspace.ledger.record.read().mode
+    facts, mode = _tracking_facts(workspace), workspace.ledger.record.read().mode
     state, latest, session = workspace.state, workspace.ledger.checkpoints.latest(), context.session()
     running = workspace.ledger.turns.running_turns()
-    on = reply.data["mounted"] or mode is TrackingMode.NO_MOUNT
+    on = facts["mounted"] or mode is TrackingMode.NO_MOUNT
     roles = {"orchestrator": os.getpid(), "fileServer": _server_pid(workspace)} if on else {}
-    reply.data |= {
+    data: WorkspaceStatus = {
+        **facts,
         "pids": [pid for pid in roles.values() if pid],
         "processes": roles,
         "socket": state.socket if on else None,
@@ -130,6 +142,12 @@ def status(context: Context) -> Reply:
         "session": session and workspace.ledger.turns.position(session.timeline).session,
         "running": [turn.session for turn in running],
     }
+    return _status_reply(context, data)
+
+
+def _status_reply(context: Context, data: WorkspaceStatus) -> Reply[WorkspaceStatus]:
+    workspace, reply = context.workspace, Reply(data)
+    mode, latest = workspace.ledger.record.read().mode, data["latest"]
     again = f"`tmfs -C {shlex.quote(workspace.real_path)} mount`"
     if reply.data["mounted"]:
         tracking = Styled(
@@ -147,32 +165,28 @@ def status(context: Context) -> Reply:
         "Workspace": Styled(BOLD, workspace.path),
         "Tracking": tracking,
         "History": f"{count} in the {workspace.engine.name} engine"
-        + (f", latest {latest.name}" if latest else ""),
+        + (f", latest {latest}" if latest else ""),
         "Branch": reply.data["branch"],
         "Forks": ", ".join(reply.data["forks"]),
         "Session": reply.data["session"] or "",
         "In a turn": ", ".join(reply.data["running"]),
         "Processes": ", ".join(map(str, reply.data["pids"])),
-        "Dashboard": reply.data["dashboard"]
-        if context.caller is not Caller.AGENT
-        else "",  # an agent may log its output
-        "Log": state.log,
+        # The address holds the token, and an agent may log this text.
+        "Dashboard": "" if context.caller is Caller.AGENT else data["dashboard"] or "",
+        "Log": data["log"],
     }
     reply.table([(name, value) for name, value in rows.items() if value])
     return reply
 
 
-def _tracking_reply(workspace: Workspace) -> Reply:
+def _tracking_facts(workspace: Workspace) -> TrackingFacts:
     mounted = workspace.tracker.mount is not None
-    return Reply(
+    unmounted = TrackingMode.NO_MOUNT if mounting.is_on(workspace) else TrackingMode.OFF
+    return TrackingFacts(
         path=workspace.path,
         workspace=workspace.name,
         mounted=mounted,
-        mode=TrackingMode.MOUNT
-        if mounted
-        else TrackingMode.NO_MOUNT
-        if mounting.is_on(workspace)
-        else TrackingMode.OFF,
+        mode=TrackingMode.MOUNT if mounted else unmounted,
         socket=workspace.state.socket,
     )
 

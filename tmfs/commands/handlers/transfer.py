@@ -4,15 +4,17 @@ import os
 import tempfile
 
 from tmfs.commands.context import Context
+from tmfs.commands.render.checkpoints import show_incomplete
 from tmfs.commands.render.text import CYAN, YELLOW, Reply, Styled, plural
 from tmfs.errors import TmfsError
+from tmfs.protocol.replies.forks import ExportReply, ImportReply
 from tmfs.transfer import archives, bundles
 from tmfs.workspace.private_files import PrivateFiles
 
 
 def export(
     context: Context, checkpoint: str, destination: str, all: bool = False, with_ignored: bool = False
-) -> Reply:
+) -> Reply[ExportReply]:
     workspace, path = context.workspace, context.outside_path(destination)
     chosen, is_bundle = workspace.ledger.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
     if all and not is_bundle:
@@ -28,29 +30,28 @@ def export(
     checkpoints = {each: frozenset() if with_ignored else private.exposed(each) for each in wanted}
     withheld = sorted(frozenset().union(*checkpoints.values()))
     os.makedirs(os.path.dirname(path), exist_ok=True)
+    reply = Reply(ExportReply(path=path, id=chosen.name, withheld=list(map(os.fsdecode, withheld))))
     # It gets its name only when it is whole.
     with tempfile.TemporaryDirectory(prefix=".tmfs-export-", dir=os.path.dirname(path)) as directory:
         if is_bundle:
             bundles.write(workspace.ledger, workspace.engine, checkpoints, f"{directory}/export")
-            reply, what = Reply(checkpoints=len(checkpoints)), plural(len(checkpoints), "checkpoint")
+            reply.data["checkpoints"], what = len(checkpoints), plural(len(checkpoints), "checkpoint")
         else:
             count = archives.write(
                 workspace.engine, chosen, checkpoints[chosen], f"{directory}/export", os.path.basename(path)
             )
-            reply, what = Reply(files=count), f"{chosen.name}, {plural(count, 'file')},"
+            reply.data["files"], what = count, f"{chosen.name}, {plural(count, 'file')},"
         os.rename(f"{directory}/export", path)
-    reply.data |= {"path": path, "id": chosen.name, "withheld": list(map(os.fsdecode, withheld))}
     reply.line(f"Exported {what} to {path}")
     if withheld:
         reply.line(Styled(YELLOW, "Left out, since they were ignored until a turn made them visible:"))
         reply.table([(each,) for each in withheld], "  ")
         reply.line("Add --with-ignored to export them too.")
-    for lacking, why in chosen.incomplete.items():
-        reply.line(Styled(YELLOW, "  incomplete  "), lacking, f": {why}")
+    show_incomplete(reply, chosen)
     return reply
 
 
-def import_bundle(context: Context, bundle: str, name: str = "imported") -> Reply:
+def import_bundle(context: Context, bundle: str, name: str = "imported") -> Reply[ImportReply]:
     workspace, path = context.workspace, context.outside_path(bundle)
     if not os.path.isfile(path):
         raise TmfsError(
@@ -59,7 +60,7 @@ def import_bundle(context: Context, bundle: str, name: str = "imported") -> Repl
     with context.project.exclusive():
         added = bundles.read(workspace, path, name.strip(), context.project.scratch)
     heads = {checkpoint.branch: checkpoint.name for checkpoint in added}
-    reply = Reply(checkpoints=len(added), branches=heads).line(
+    reply = Reply(ImportReply(checkpoints=len(added), branches=heads)).line(
         f"Imported {plural(len(added), 'checkpoint')}:"
     )
     reply.table([(branch, Styled(CYAN, head)) for branch, head in heads.items()], "  ")

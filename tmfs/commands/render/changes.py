@@ -1,12 +1,12 @@
 """Showing a set of changes: as JSON, as a list, and as text diffs."""
 
 import os
-from typing import Any
 
 import pygit2
 
 from tmfs.commands.render.text import BOLD, CYAN, DIM, GREEN, RED, STATUS_STYLES, Reply, Styled
 from tmfs.paths import printable
+from tmfs.protocol.replies.common import ChangeFacts
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.trees import Change
@@ -16,7 +16,7 @@ _LINE_STYLES = {"+": GREEN, "-": RED, "@": CYAN}
 
 
 def worth_showing(changes: list[Change]) -> list[Change]:
-    """Without the directories that come or go only with their contents."""
+    """Leave out the directories that come or go only because their contents do."""
     parents = {change.path.rpartition(b"/")[0] for change in changes}
     return [c for c in changes if c.is_of_file or c.status == "modified" or c.path not in parents]
 
@@ -25,13 +25,13 @@ def display_path(change: Change) -> bytes:
     return change.path if change.is_of_file else change.path + b"/"
 
 
-def to_json(change: Change) -> dict[str, Any]:
+def to_json(change: Change) -> ChangeFacts:
     entry = change.after or change.before
     assert entry is not None
     return {"path": os.fsdecode(change.path), "status": change.status, "type": entry.kind.name.lower()}
 
 
-def list_changes(reply: Reply, changes: list[Change], most: int | None = None) -> None:
+def list_changes(reply: Reply[object], changes: list[Change], most: int | None = None) -> None:
     reply.table([(Styled(STATUS_STYLES[c.status], c.status), display_path(c)) for c in changes[:most]], "  ")
     if most is not None and len(changes) > most:
         reply.line(Styled(DIM, f"  and {len(changes) - most:,} more"))
@@ -60,7 +60,7 @@ def text_diff(engine: Engine, change: Change) -> str:
     return "\n".join(head) + os.fsdecode(at + hunks)
 
 
-def show_diff(reply: Reply, diff: str, most_lines: int | None = None) -> None:
+def show_diff(reply: Reply[object], diff: str, most_lines: int | None = None) -> None:
     lines, in_hunks = diff.split("\n")[:-1], False
     for line in lines[:most_lines]:
         in_hunks = in_hunks or line.startswith("@@")

@@ -1,13 +1,12 @@
 """What a preview or a finished restore says."""
 
 import os
-from typing import Any
 
 from tmfs.commands.context import Context
-from tmfs.commands.handlers import effects as external
-from tmfs.commands.render import changes
+from tmfs.commands.render import changes, effects
 from tmfs.commands.render.text import BOLD, CYAN, DIM, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.ledger.turns import RUN
+from tmfs.protocol.replies.restoring import ConflictFacts, LeftPath, PlanFacts, PreviewReply, RestoredReply
 from tmfs.restore.journal import Outcome
 from tmfs.restore.plan import Plan
 
@@ -27,11 +26,11 @@ _DONE = {
 }
 
 
-def _reasons(reasons: dict[bytes, str]) -> list[dict[str, str]]:
+def _reasons(reasons: dict[bytes, str]) -> list[LeftPath]:
     return [{"path": os.fsdecode(path), "reason": why} for path, why in sorted(reasons.items())]
 
 
-def _facts(plan: Plan) -> dict[str, Any]:
+def _facts(plan: Plan) -> PlanFacts:
     return {
         "target": plan.aim.target.name,
         "mode": plan.options.mode,
@@ -39,10 +38,11 @@ def _facts(plan: Plan) -> dict[str, Any]:
         "notKept": _reasons(plan.not_kept),
         "left": _reasons(plan.left),
         "notes": plan.notes,
+        **effects.left_behind_json(plan.effects),
     }
 
 
-def _list_reasons(reply: Reply, heading: Styled, reasons: dict[bytes, str]) -> None:
+def _list_reasons(reply: Reply[object], heading: Styled, reasons: dict[bytes, str]) -> None:
     if reasons:
         reply.line(heading)
         reply.table([(path, Styled(DIM, why)) for path, why in sorted(reasons.items())[:_MOST_LISTED]], "  ")
@@ -50,23 +50,29 @@ def _list_reasons(reply: Reply, heading: Styled, reasons: dict[bytes, str]) -> N
         reply.line(Styled(DIM, f"  and {len(reasons) - _MOST_LISTED:,} more"))
 
 
-def _list_plan(reply: Reply, plan: Plan) -> None:
+def _list_plan(reply: Reply[object], plan: Plan) -> None:
     changes.list_changes(reply, changes.worth_showing(plan.changes), _MOST_LISTED)
     _list_reasons(reply, Styled(YELLOW, "Not kept, so left as they are:"), plan.not_kept)
     _list_reasons(reply, Styled(YELLOW, "Left alone:"), plan.left)
-    external.report(reply, plan.effects)
+    effects.show_left_behind(reply, plan.effects)
     for note in plan.notes:
         reply.line(note)
 
 
-def previewed(context: Context, plan: Plan, id: str | None, expires: float | None) -> Reply:
+def previewed(context: Context, plan: Plan, id: str | None, expires: float | None) -> Reply[PreviewReply]:
     refusal, shown = plan.refusal(), changes.worth_showing(plan.changes)
-    conflicts = [
+    conflicts: list[ConflictFacts] = [
         {"path": os.fsdecode(path), "code": conflict.code, "reason": conflict.why}
         for path, conflict in sorted(plan.conflicts.items())
     ]
     reply = Reply(
-        plan=id, expires=expires, conflicts=conflicts, refusal=refusal and refusal.to_json(), **_facts(plan)
+        PreviewReply(
+            plan=id,
+            expires=expires,
+            conflicts=conflicts,
+            refusal=refusal.to_json() if refusal else None,
+            **_facts(plan),
+        )
     )
     verdict = Styled(RED, ", but it would be refused") if refusal else ""
     reply.line(
@@ -89,16 +95,18 @@ def previewed(context: Context, plan: Plan, id: str | None, expires: float | Non
     return reply
 
 
-def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Reply:
+def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Reply[RestoredReply]:
     session = outcome.position.session if outcome.position else None
     reply = Reply(
-        path=context.workspace.path,
-        branch=outcome.result.branch,
-        rescue=outcome.rescue.name,
-        id=outcome.result.name,
-        session=session,
-        forked=forked,
-        **_facts(plan),
+        RestoredReply(
+            path=context.workspace.path,
+            branch=outcome.result.branch,
+            rescue=outcome.rescue.name,
+            id=outcome.result.name,
+            session=session,
+            forked=forked,
+            **_facts(plan),
+        )
     )
     summary = f"{_DONE[plan.aim.command]} {plan.aim.what}: {plural(len(reply.data['changes']), 'change')}."
     reply.line(Styled(BOLD, summary), Styled(CYAN, f" Continue in {session}" if forked else ""))

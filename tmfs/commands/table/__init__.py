@@ -1,17 +1,28 @@
 """Every command. The command line, `/tm-*`, HTTP, the help and the reference page all derive from this."""
 
 from tmfs.commands.spec import Command
-from tmfs.commands.table import agents, browsing, effects, forks, history, restoring, tracking, upkeep
+from tmfs.commands.table import (
+    agents,
+    browsing,
+    compatibility,
+    effects,
+    forks,
+    history,
+    restoring,
+    tracking,
+    upkeep,
+)
 
+BROWSING = (*browsing.COMMANDS, *compatibility.QUESTIONS)
 SECTIONS = {
     "Tracking": tracking.COMMANDS,
     "Agents": agents.COMMANDS,
     "History": history.COMMANDS,
     "Restoring": restoring.COMMANDS,
     "Forks": forks.COMMANDS,
-    "Browsing": browsing.COMMANDS,
+    "Browsing": BROWSING,
     "External effects": effects.COMMANDS,
-    "Upkeep": upkeep.COMMANDS,
+    "Upkeep": (*upkeep.COMMANDS, *compatibility.MIGRATIONS),
 }
 COMMANDS = {command.name: command for section in SECTIONS.values() for command in section}
 

@@ -35,18 +35,10 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command(
         "sessions",
-        "List the sessions",
+        "List the sessions, for --session",
         "tmfs.commands.handlers.conversations:sessions",
-        listed=False,
+        examples=("sessions",),
         reply="conversations:SessionsReply",
-    ),
-    Command(
-        "checkpoint-for-message",
-        "Find the checkpoints around the turn that holds a message",
-        "tmfs.commands.handlers.conversations:checkpoint_for_message",
-        (Parameter("message", "MESSAGE", "the agent's id of a turn's prompt or last answer"),),
-        listed=False,
-        reply="conversations:MessageReply",
     ),
     Command(
         "dag",
@@ -59,7 +51,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "calls",
         "List a turn's tool calls, with the checkpoints around each",
-        "tmfs.commands.handlers.dashboard_history:calls",
+        "tmfs.commands.handlers.dashboard_calls:calls",
         (Parameter("checkpoint", "ID", "any checkpoint of the turn"),),
         listed=False,
         reply="browsing:CallsReply",
@@ -92,19 +84,5 @@ COMMANDS: tuple[Command, ...] = (
         ),
         listed=False,
         reply="browsing:BrowseReply",
-    ),
-    Command(
-        "capabilities",
-        "Say what this workspace can do",
-        "tmfs.commands.handlers.capabilities:capabilities",
-        listed=False,
-        reply="compatibility:CapabilitiesReply",
-    ),
-    Command(
-        "workspace-route",
-        "Say which directory a session works in",
-        "tmfs.commands.handlers.capabilities:workspace_route",
-        listed=False,
-        reply="compatibility:RouteReply",
     ),
 )

@@ -1,7 +1,7 @@
 """Forks, and history that leaves the project."""
 
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
-from tmfs.commands.table.shared import CHECKPOINT, RESTORING
+from tmfs.commands.table.shared import CHECKPOINT, PLAN, PREVIEW, RESTORING
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -33,10 +33,11 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "drop",
         "Remove a fork, and keep its checkpoints",
-        "tmfs.commands.handlers.forks:drop",
-        (Parameter("branch", "BRANCH", "the fork"),),
-        ("drop try-sqlite",),
-        reply="forks:DropReply",
+        "tmfs.commands.handlers.removing:drop",
+        (Parameter("branch", "BRANCH", "the fork"), PREVIEW, PLAN),
+        ("drop try-sqlite --preview", "drop try-sqlite"),
+        "It names the changes, ignored files and commits that only the fork has.",
+        reply="losses:DropReply",
     ),
     Command(
         "tree",

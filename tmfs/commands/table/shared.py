@@ -28,8 +28,5 @@ MODES = (
     ),
 )
 PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", Takes.SWITCH)
-RESTORING = (
-    *MODES,
-    PREVIEW,
-    Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing"),
-)
+PLAN = Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing")
+RESTORING = (*MODES, PREVIEW, PLAN)

@@ -1,6 +1,8 @@
 """Settings, storage and health."""
 
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
+from tmfs.commands.table.compatibility import COMPACT_HISTORY
+from tmfs.commands.table.shared import PLAN
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -34,7 +36,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "prune",
         "Remove old checkpoints, and free their space",
-        "tmfs.commands.handlers.storage:prune",
+        "tmfs.commands.handlers.removing:prune",
         (
             Parameter(
                 "keep",
@@ -51,21 +53,19 @@ COMMANDS: tuple[Command, ...] = (
                 "also all that no workspace came from",
                 Takes.SWITCH,
             ),
-            Parameter(
-                "compact_history",
-                "--compact-history",
-                "has no effect: history is always compacted",
-                Takes.SWITCH,
-            ),
+            COMPACT_HISTORY,
             Parameter(
                 "repack_shadow", "--repack-shadow", "also take apart the store's Git packs", Takes.SWITCH
             ),
-            Parameter("dry_run", "--dry-run", "list what would go, and change nothing", Takes.SWITCH),
+            Parameter(
+                "dry_run", "--dry-run --preview", "say what would be lost, and change nothing", Takes.SWITCH
+            ),
+            PLAN,
         ),
         ("prune --dry-run", "prune 100 --older-than 2w", "prune --abandoned-branches"),
         "Branch heads, forks' bases, labelled checkpoints and recent rescues stay. The ledger rows and kept files "
         "from before the oldest checkpoint that remains go too.",
-        reply="upkeep:PruneReply",
+        reply="losses:PruneReply",
     ),
     Command(
         "doctor",
@@ -85,26 +85,5 @@ COMMANDS: tuple[Command, ...] = (
         "It exits 1 and names the damage, if there is any.",
         fallback="tmfs.cli.settings:fsck",
         reply="upkeep:FsckReply",
-    ),
-    Command(
-        "shadow-migrate",
-        "Confirm that all checkpoints are encrypted",
-        "tmfs.commands.handlers.storage:shadow_migrate",
-        examples=("shadow-migrate",),
-        details="The migration itself happens at the first start with a key.",
-        reply="compatibility:MigratedReply",
-    ),
-    Command(
-        "quarantine-migrate",
-        "Confirm that the quarantine is encrypted",
-        "tmfs.commands.handlers.storage:quarantine_migrate",
-        (
-            Parameter(
-                "backup", "KEY", "has no effect: all of it is encrypted together", repeat=Repeat.OPTIONAL
-            ),
-        ),
-        ("quarantine-migrate",),
-        "The migration itself happens at the first start with a key.",
-        reply="compatibility:MigratedReply",
     ),
 )

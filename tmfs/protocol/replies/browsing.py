@@ -2,12 +2,12 @@
 
 from typing import NotRequired, TypedDict
 
-from tmfs.protocol.replies.common import AuthorFacts
+from tmfs.protocol.replies.common import AuthorFacts, ChangeFacts
 from tmfs.protocol.replies.conversations import ConversationFacts
 
 
 class GraphNode(TypedDict):
-    """A turn, a checkpoint or a restore. Comparing `base` with `id` shows what it did."""
+    """A turn, a checkpoint or a restore. Comparing `base` with `id` shows what it did, if that is still known."""
 
     id: str
     parent: str | None
@@ -73,9 +73,13 @@ class GraphWorkspace(TypedDict):
 
 
 class GraphConversation(ConversationFacts):
-    """A conversation. `lineage` has the `turnId` of each turn that it still holds, newest first."""
+    """A conversation. `lineage` has the `turnId` of each turn that it still holds, newest first.
+
+    Those that are also in `pruned` can no longer be undone.
+    """
 
     lineage: list[int]
+    pruned: list[int]
 
 
 class GraphReply(TypedDict):
@@ -95,7 +99,11 @@ class GraphReply(TypedDict):
 
 
 class CallFacts(TypedDict):
-    """A tool call, with the checkpoints `before` and `after` it. They are null where there is none."""
+    """A tool call, with the checkpoints `before` and `after` it. They are null where there is none.
+
+    Its changes are its own writes between `old` and `new`. With no `old` they are not known, and with no `new`
+    the call is the last of a running turn.
+    """
 
     call: str
     tool: str
@@ -105,6 +113,8 @@ class CallFacts(TypedDict):
     time: float | None
     before: str | None
     after: str | None
+    old: str | None
+    new: str | None
     changed: int | None
 
 
@@ -119,20 +129,27 @@ class ChangeAuthor(AuthorFacts):
 
     time: float
     foreign: bool
+    workspace: str
 
 
-class AuthoredChange(TypedDict):
+class AuthoredChange(ChangeFacts):
     """One path that differs. Its `authors` are indexes into the reply's list of authors."""
 
-    path: str
-    status: str
-    type: str
     authors: list[int]
 
 
-class ChangesReply(TypedDict):
-    """The paths that differ between two checkpoints, and who wrote them."""
+class SideFacts(TypedDict):
+    """One side of a comparison. It has no `checkpoint` if it is the workspace's live files."""
 
+    workspace: str
+    checkpoint: str | None
+
+
+class ChangesReply(TypedDict):
+    """The paths that differ between two sides, and who wrote them."""
+
+    old: SideFacts | None
+    new: SideFacts
     authors: list[ChangeAuthor]
     changes: list[AuthoredChange]
 

@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict
 
+from tmfs.protocol.replies.conversations import TurnFacts
+
 
 class CapabilitiesReply(TypedDict):
     """The features that are on, under that plugin's names, and the settings as `policies`."""
@@ -22,6 +24,18 @@ class RouteReply(TypedDict):
 
     route: RouteFacts
     adapter: bool
+
+
+class TurnOfMessage(TurnFacts):
+    """A turn, under the id of the checkpoint before it."""
+
+    id: str | None
+
+
+class MessageReply(TypedDict):
+    """The turn that holds a message."""
+
+    checkpoint: TurnOfMessage
 
 
 class MigratedReply(TypedDict):

@@ -23,18 +23,6 @@ class TurnsReply(TypedDict):
     turns: list[TurnFacts]
 
 
-class TurnOfMessage(TurnFacts):
-    """A turn, under the id of the checkpoint before it."""
-
-    id: str | None
-
-
-class MessageReply(TypedDict):
-    """The turn that holds a message."""
-
-    checkpoint: TurnOfMessage
-
-
 class ConversationFacts(TypedDict):
     """A conversation. `id` is the session that it goes on in, and `timeline` is its lasting name."""
 

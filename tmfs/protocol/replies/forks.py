@@ -21,14 +21,6 @@ class ForkedReply(EffectsLeftBehind):
 ForkReply = ForkedReply | RestoreReply
 
 
-class DropReply(TypedDict):
-    """A dropped fork. `id` is its last checkpoint, and `kept` is the directory with what no checkpoint holds."""
-
-    branch: str
-    id: str
-    kept: str
-
-
 class FailedCall(TypedDict):
     """A tool call that failed."""
 

@@ -1,6 +1,6 @@
 """The replies about checkpoints, turns and who wrote what."""
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from tmfs.protocol.replies.common import AuthorFacts, ChangeFacts
 
@@ -28,10 +28,13 @@ class CheckpointFacts(TypedDict):
 
 
 class ListedCheckpoint(CheckpointFacts):
-    """A checkpoint in a list. `undo` is the N for which `undo N` goes back to it."""
+    """A checkpoint in a list. `undo` is the N for which `undo N` goes back to it.
+
+    The end of a turn has the first few `paths` that the turn changed.
+    """
 
     undo: int | None
-    paths: NotRequired[list[str]]
+    paths: list[str]
 
 
 class ListReply(TypedDict):

@@ -1,6 +1,6 @@
 """The replies about starting and stopping."""
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 
 class TrackingFacts(TypedDict):
@@ -16,7 +16,7 @@ class TrackingFacts(TypedDict):
 class MountReply(TrackingFacts):
     """A tracked workspace. `inside` has the processes that are still in the directory under a new mount."""
 
-    inside: NotRequired[list[int]]
+    inside: list[int]
 
 
 class NativePaths(TypedDict):
@@ -34,7 +34,7 @@ class AttachReply(TrackingFacts):
     keyVariables: list[str]
     autoSnapshot: bool
     notes: list[str]
-    native: NotRequired[NativePaths]
+    native: NativePaths | None
 
 
 class UnmountReply(TypedDict):

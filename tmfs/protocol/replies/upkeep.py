@@ -40,17 +40,6 @@ class StorageReply(TypedDict):
     quarantineEncrypted: bool
 
 
-class PruneReply(TypedDict):
-    """What a prune removed, or with `dryRun` what it would remove."""
-
-    dryRun: bool
-    wouldRemoveCheckpointIds: list[str]
-    removedCheckpointIds: list[str]
-    reclaimedBytes: int
-    quarantineReclaimedBytes: int
-    shadowObjectsReclaimedBytes: int
-
-
 class CheckFacts(TypedDict):
     """One finding. Its `status` is ok, note, warning or problem."""
 

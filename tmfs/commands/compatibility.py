@@ -1,15 +1,130 @@
-"""The route and field names of dsh-plugin-time-machine, so that programs written for it go on working."""
+"""All that exists only so that programs written for dsh-plugin-time-machine go on working.
 
+The first half has the handlers of its commands, which table/compatibility.py lists. The second half translates
+its HTTP routes and field names.
+"""
+
+import os
 import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from tmfs import __version__
+from tmfs.commands.context import Context
+from tmfs.commands.handlers.conversations import turn_json, turn_with_message
+from tmfs.commands.render.text import Reply, plural, size
+from tmfs.effects import adapters
 from tmfs.errors import TmfsError
+from tmfs.ledger.database import FORMAT_VERSION
+from tmfs.protocol.replies.compatibility import (
+    CapabilitiesReply,
+    MessageReply,
+    MigratedReply,
+    RouteFacts,
+    RouteReply,
+)
+from tmfs.store import keyring
+from tmfs.upkeep import retention
+from tmfs.workspace.workspace import Workspace
+
+_ALWAYS = (
+    *("mergeRestore", "fallbackTextDiff", "selectiveRestore", "incrementalCapture", "quarantineMigration"),
+    *("agentWriteLedger", "toolMutationLedger", "unattributedMutationInventory", "externalEffectLedger"),
+    "workspaceRouteInspection",
+)
+
+
+def _isolation(workspace: Workspace) -> str:
+    return "shared-lock" if workspace.ledger.record.read().parent is None else "isolated-worktree"
+
+
+def capabilities(context: Context) -> Reply[CapabilitiesReply]:
+    workspace = context.workspace
+    latest, settings = workspace.ledger.checkpoints.latest(), workspace.settings
+    repositories = latest.repositories if latest else {}
+    in_git, keys = b"" in repositories, context.project.keys
+    facts = {
+        "version": 1,
+        "dagStorageFormatVersion": FORMAT_VERSION,
+        **dict.fromkeys(_ALWAYS, True),
+        "mounted": workspace.tracker.mount is not None,
+        "git": in_git,
+        "fallback": not in_git,
+        "shadowStore": settings.shadow_store,
+        "shadowStoreEncryption": keys.store is not None,
+        "shadowStoreMigrationRequired": keys.store != context.project.wanted_keys.store,
+        "shadowStoreKeyRotation": bool(settings.shadow_store_encryption_previous_key_env),
+        "dagStateEncryption": keys.state is not None,
+        "dagStateKeyRotation": bool(settings.state_encryption_previous_key_env),
+        "quarantineEncryption": keys.quarantine is not None,
+        "partialSnapshots": settings.allow_partial_snapshots,
+        "preCommandSnapshots": settings.auto_pre_command_snapshot,
+        "preCommandTools": settings.pre_command_tools,
+        "preCommandMaxPerTurn": settings.pre_command_max_per_turn,
+        "externalEffectAdapters": sorted(adapters.adapters(settings)),
+        "handEditPolicy": f"ledger-{'default' if settings.preserve_verified_hand_edits_by_default else 'opt-in'}",
+        "rewindSessionMode": "fork",
+        "workspaceRouting": "multi-root",
+        "workspaceIsolation": _isolation(workspace),
+        "messageAnchors": ["assistant", "user"],
+        "workspace": {
+            "submodulePaths": sorted(os.fsdecode(path) for path in repositories if path),
+            "inProgressOperation": next((r.operation for r in repositories.values() if r.operation), None),
+        },
+        # The adapters' commands are left out, since they may hold credentials.
+        "policies": {
+            name: value
+            for name, value in msgspec.to_builtins(settings).items()
+            if not isinstance(value, dict)
+        },
+    }
+    return Reply(CapabilitiesReply(capabilities=facts)).line(
+        ", ".join(name for name, value in facts.items() if value is True)
+    )
+
+
+def workspace_route(context: Context) -> Reply[RouteReply]:
+    context.session()  # refuses one that is not this workspace's
+    workspace = context.workspace
+    route: RouteFacts = {
+        "workspaceId": workspace.name,
+        "cwd": workspace.path,
+        "isolation": _isolation(workspace),
+    }
+    return Reply(RouteReply(route=route, adapter=False)).line(workspace.path)
+
+
+def checkpoint_for_message(context: Context, message: str) -> Reply[MessageReply]:
+    turn = turn_json(context.workspace, turn_with_message(context.workspace, message))
+    return Reply(MessageReply(checkpoint={"id": turn["before"], **turn})).line(turn["before"] or "")
+
+
+def shadow_migrate(context: Context) -> Reply[MigratedReply]:
+    return _migrated(context, "store", "checkpoints")
+
+
+def quarantine_migrate(context: Context, backup: str | None = None) -> Reply[MigratedReply]:
+    return _migrated(context, "quarantine", "quarantine")
+
+
+def _migrated(context: Context, role: str, part: str) -> Reply[MigratedReply]:
+    """The orchestrator has done the work by the time that it answers, or says why it could not."""
+    project = context.project
+    project.check_settings()
+    if getattr(project.keys, role) is None:
+        setting, _, code = keyring.ROLES[role]
+        raise TmfsError(code, f"{setting}KeyEnv is not set.", f"Run `tmfs config {setting}KeyEnv VARIABLE`.")
+    used, count = retention.usage(project)[part]
+    return Reply(MigratedReply(migrated=True, entries=count, bytes=used)).line(
+        f"Encrypted: {plural(count, 'file')}, {size(used)}."
+    )
+
 
 Json = dict[str, Any]
 
-# By method and route.
+# The command for each of its methods and routes.
 ROUTES = {
     ("GET", "unattributed-changes"): "unattributed",
     ("GET", "external-effects"): "external-list",
@@ -35,7 +150,7 @@ _FIELDS_OF = {
     "external-compensate": {"effectId": "effect", "idempotencyKey": "key"},
     "quarantine-migrate": {"backupKey": "backup"},
 }
-# Booleans that are no parameter of the table.
+# Its boolean fields that the command table does not have.
 SWITCHES = ("merge", "force", "unresolved")
 
 

@@ -1,0 +1,71 @@
+"""The two sides of a comparison, and the writes that lie between them. `diff` and the dashboard share this."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tmfs.commands.context import Context
+from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.writes import WriteRow
+from tmfs.state import MAIN
+from tmfs.workspace.workspace import Workspace
+
+
+class Side(NamedTuple):
+    """The files of a checkpoint, or a workspace's live files."""
+
+    tree: bytes
+    workspace: str
+    # The last write that it includes.
+    position: int
+    # None for live files.
+    checkpoint: Checkpoint | None
+
+
+def _live(workspace: Workspace) -> Side:
+    snapshot = workspace.capture()
+    return Side(snapshot.tree, workspace.name, snapshot.position, None)
+
+
+def _stored(checkpoint: Checkpoint) -> Side:
+    return Side(checkpoint.tree, checkpoint.workspace, checkpoint.captured, checkpoint)
+
+
+def side(context: Context, name: str | None, *, against_live: bool = False) -> Side:
+    """No name means the live files, and so does the name of a branch that a workspace is on.
+
+    Against its own live files, a workspace's branch means its last checkpoint.
+    """
+    if name is None:
+        return _live(context.workspace)
+    checkpoint = context.ledger.checkpoints.resolve(name)
+    owner = context.workspaces.get(checkpoint.workspace)
+    if owner is None or owner.ledger.record.read().branch != name.strip():
+        return _stored(checkpoint)
+    has_files = owner.name == MAIN or owner.tracker.mount is not None
+    return (
+        _live(owner)
+        if has_files and not (against_live and owner is context.workspace)
+        else _stored(checkpoint)
+    )
+
+
+def sides(context: Context, old: str, new: str | None) -> tuple[Side, Side]:
+    return side(context, old, against_live=new is None), side(context, new)
+
+
+def _descent(ledger: Ledger, end: Side) -> dict[str, int]:
+    """For a side's workspace and each one that it was forked from, the last write that the side includes."""
+    positions, name = {end.workspace: end.position}, end.workspace
+    while (row := ledger.workspaces.find(name)) and (base := ledger.checkpoints.find(row.base)):
+        name = base.workspace
+        positions[name] = base.captured
+    return positions
+
+
+def writes_between(ledger: Ledger, one: Side, other: Side) -> Iterator[tuple[str, WriteRow]]:
+    """The writes that only one of the sides includes, each with the workspace that it was made in."""
+    ours, theirs = _descent(ledger, one), _descent(ledger, other)
+    for name in ours | theirs:
+        first, last = sorted((ours.get(name, 0), theirs.get(name, 0)))
+        yield from ((name, row) for row in ledger.of(name).writes.between(first, last))
