@@ -5,18 +5,18 @@ from __future__ import annotations
 import errno
 import itertools
 import os
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 from tmfs.fs.deferred import Slow
+from tmfs.fs.overwritten import Overwritten
 from tmfs.ledger.events import Before, Writer
-
-if TYPE_CHECKING:
-    from tmfs.fs.view import View
 
 ROOT_NUMBER = 1
 # How long the kernel may cache what tmfs is sure to hear about when it changes.
 LONG = 24 * 3600.0
-# And what a fork reads from its parent, whose changes it does not hear about.
+# How long it may cache what a fork reads from its parent, whose changes the fork does not hear about.
 SHORT = 2.0
 
 
@@ -24,24 +24,42 @@ def failure(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
+class NodeView(Protocol):
+    """The view that a node belongs to, which answers the requests that only read it."""
+
+    root: Node
+
+    def lookup(self, parent: Node, name: bytes) -> Node | None: ...
+    def absence_lifetime(self, parent: Node, name: bytes) -> float: ...
+    def names(self, directory: Node) -> list[bytes]: ...
+    def stat(self, node: Node) -> os.stat_result: ...
+    def readlink(self, node: Node) -> bytes: ...
+    def open(self, node: Node, flags: int, thread: int) -> Handle: ...
+    def descriptor(self, handle: Handle) -> int: ...
+    def read(self, handle: Handle, offset: int, size: int) -> bytes: ...
+    def release(self, handle: Handle) -> None: ...
+
+
 class Node:
+    """One inode: a file, a directory or a link, with the names by which the kernel has found it."""
+
     __slots__ = (
         "attributes",
         "authorship",
         "directory",
         "doubted",
         "handles",
+        "kept_link",
         "lifetime",
         "links",
         "lookups",
         "number",
         "pin",
-        "quarantined",
         "status",
         "view",
     )
 
-    def __init__(self, number: int, view: View, lifetime: float) -> None:
+    def __init__(self, number: int, view: NodeView, lifetime: float) -> None:
         self.number = number
         self.view = view
         self.lifetime = lifetime
@@ -54,8 +72,8 @@ class Node:
         self.handles: tuple[Handle, ...] = ()
         # Holds a file that has lost its last name, so that its number is not given to another.
         self.pin: int | None = None
-        # Whether its one remaining link is the quarantine's.
-        self.quarantined = False
+        # Set once its only link is the quarantine's. Later writes keep what they overwrite here.
+        self.kept_link: Overwritten | None = None
         # The adapter's reply for this node, and fresh stat data from which to build the next one.
         self.attributes: Any = None
         self.status: os.stat_result | None = None
@@ -91,6 +109,13 @@ class Node:
                 continue
         return found
 
+    def subtree(self) -> Iterator[Node]:
+        """This node and the known nodes below it."""
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += node.directory.children.values() if node.directory else ()
+
     @property
     def entries(self) -> Directory:
         if self.directory is None:
@@ -114,6 +139,8 @@ class Node:
 
 
 class Directory:
+    """What is known of the names in a directory."""
+
     __slots__ = ("absent", "children", "complete", "watched")
 
     def __init__(self) -> None:
@@ -124,22 +151,40 @@ class Directory:
         self.watched = False
 
 
+class OpenRow:
+    """A file's last row, for as long as it also covers the same writer's further writes."""
+
+    __slots__ = ("began", "last_write", "overwritten", "paths", "unkept", "writer")
+
+    def __init__(
+        self, writer: Writer, paths: list[bytes], unkept: int = 0, overwritten: Overwritten | None = None
+    ) -> None:
+        self.writer = writer
+        self.paths = paths
+        # The row depends on the first `unkept` bytes. A write to them needs `overwritten`, or a new row.
+        self.unkept = unkept
+        self.overwritten = overwritten
+        self.began = self.last_write = time.time()
+
+
 class Authorship:
     """What the recorder remembers about a file between requests."""
 
-    __slots__ = ("copy", "epoch", "last", "owner", "unkept")
+    __slots__ = ("copy", "epoch", "overwritten", "owner", "row")
 
     def __init__(self) -> None:
-        # Who put all of the present bytes there, and between which barriers.
+        # Who may destroy the present bytes without keeping them, and between which barriers.
         self.owner: Writer | None = None
         self.epoch = 0
-        # The open file whose writes the last row covers, except for those below `unkept` bytes.
-        self.last: Handle | None = None
-        self.unkept = 0
+        self.row: OpenRow | None = None
+        # What is being kept for a change that has not happened yet.
         self.copy: Slow[Before] | None = None
+        self.overwritten: Overwritten | None = None
 
 
 class Handle:
+    """An open file or directory. `writer` is set if it is open for writing."""
+
     __slots__ = (
         "appends",
         "descriptor",
@@ -163,6 +208,8 @@ class Handle:
 
 
 class Table:
+    """The nodes and handles of every view in one mount, by the numbers that the kernel uses."""
+
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
         self.handles: dict[int, Handle] = {}

@@ -1,4 +1,8 @@
-"""Recording writes, and keeping the bytes that they are about to destroy."""
+"""Recording writes, and deciding which of the bytes that they destroy must be kept.
+
+Every version that a file had at a barrier, or when its author changed, can be found again. So a
+writer may destroy without keeping only what it has itself written since the last barrier.
+"""
 
 import enum
 import errno
@@ -6,31 +10,43 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.fs.backing import RealDirectory
-from tmfs.fs.deferred import Slow
+from tmfs.fs.keeper import Keeper
 from tmfs.fs.nodes import Authorship, Node, failure
-from tmfs.ledger.events import PRESERVED, UNOBSERVED, Before, Op, Was, Write, Writer, before_of
+from tmfs.fs.standby import Standby
+from tmfs.ledger.events import (
+    PRESERVED,
+    ROW_SLACK_SECONDS,
+    UNOBSERVED,
+    Before,
+    Lasted,
+    Op,
+    Was,
+    Write,
+    Writer,
+    before_of,
+)
 from tmfs.ledger.spool import SpoolWriter
 from tmfs.paths import in_git_directory, is_staging, split, within
 from tmfs.settings import PreservedPaths, Settings, native_paths
 from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Entry, Kind
-from tmfs.store.quarantine import NotKept, Quarantine
+from tmfs.store.quarantine import SMALL, Quarantine
 from tmfs.system import files
 from tmfs.system.stamps import OWN_STAMP
 
 log = logging.getLogger(__name__)
 
-_LARGEST_INLINE_COPY = 256 << 10
-_OWN = Before(Was.OWN)
-_GIT_INTERNAL = Before(Was.LOST, data=b"Git's own data")
+_GIT_INTERNAL = b"Git's own data"
+# The rows whose old content is worked out from the version that follows them.
+_DEPENDENT = (Was.PREFIX, Was.MOVED, Was.PATCHED)
 
 
 class Harm(enum.Enum):
@@ -40,9 +56,12 @@ class Harm(enum.Enum):
     OVERWRITE = enum.auto()
     REPLACE = enum.auto()  # another file takes its name
     REMOVE = enum.auto()
+    DEPART = enum.auto()  # it moves to where nothing is kept
 
 
 class Recorder:
+    """Writes the spool, and knows what the last capture holds and who owns each file's bytes."""
+
     def __init__(
         self,
         directory: RealDirectory,
@@ -54,11 +73,11 @@ class Recorder:
         self._directory = directory
         self._spool = spool
         self._engine = engine
-        self._quarantine = quarantine
+        self.keeper = Keeper(directory, quarantine)
+        self.standby = Standby(directory)
         self.configure(settings)
         self._epoch = 0  # counts barriers
         self._barrier_times: dict[int, int] = {}
-        self._agents: frozenset[int] = frozenset()
         # The last capture, the barrier that it followed, and the epoch of each path's last change.
         self._tree: bytes | None = None
         self._tree_time = 0
@@ -72,98 +91,111 @@ class Recorder:
     def configure(self, settings: Settings) -> None:
         self._preserved, self._native = PreservedPaths(settings), native_paths(settings)
 
-    def before(self, node: Node, path: bytes, status: os.stat_result, writer: Writer, harm: Harm) -> Before:
-        """Say where what is at `path` can be found after the operation, keeping it if need be."""
-        before = self._content(node, path, status, writer, harm)
-        if before is PRESERVED:
-            return before
-        attributes = files.extended_attributes(self._directory.root, path)
-        return msgspec.structs.replace(before, modified=status.st_mtime_ns, attributes=attributes)
+    # What a path held
 
-    def _content(self, node: Node, path: bytes, status: os.stat_result, writer: Writer, harm: Harm) -> Before:
-        mode = status.st_mode
-        if stat.S_ISDIR(mode):
-            return Before(Was.DIRECTORY, mode)
-        if stat.S_ISLNK(mode):
-            return Before(Was.LINK, mode, self._directory.readlink(path))
-        if not stat.S_ISREG(mode):
-            return Before(Was.LOST, mode, b"not a regular file")
+    def before(
+        self,
+        node: Node | None,
+        path: bytes,
+        status: os.stat_result,
+        writer: Writer,
+        harm: Harm,
+        span: tuple[int, int | None] = (0, None),
+    ) -> Before:
+        """Say where the content of `path` can be found after the operation, and keep it if need be.
+
+        `span` is the start and the end of what is overwritten. It has no end if the file is cut short.
+        """
+        before = self._known(node, path, status, writer, harm)
+        if before is None:
+            before = self._keep(node, path, status, harm, span)
+        return before if before is PRESERVED else self.described(before, path, status)
+
+    def described(self, before: Before, path: bytes, status: os.stat_result) -> Before:
+        """Add the mode, the time and the extended attributes of the file that is at `path`."""
+        attributes = files.extended_attributes(self._directory.root, path)
+        return Before(before.was, status.st_mode, before.data, before.size, status.st_mtime_ns, attributes)
+
+    def _known(
+        self, node: Node | None, path: bytes, status: os.stat_result, writer: Writer, harm: Harm
+    ) -> Before | None:
+        """The answer, if it needs nothing to be kept."""
+        if stat.S_ISDIR(status.st_mode):
+            return Before(Was.DIRECTORY)
+        if stat.S_ISLNK(status.st_mode):
+            return Before(Was.LINK, data=self._directory.readlink(path))
+        if not stat.S_ISREG(status.st_mode):
+            return Before(Was.LOST, data=b"not a regular file")
         if self._stopped or OWN_STAMP in writer.stamps:
-            return _OWN
+            return Before(Was.OWN)
         if status.st_nlink == 1 and status.st_ctime_ns < self._tree_time:
             held = self._held(path)
             if held and held.has_content:
-                return Before(Was.STORED, mode, held.id)
-        if path in self._preserved and not self._captures(path):
+                return Before(Was.STORED, data=held.id)
+        if not self.records_inside(path):
             return PRESERVED
+        owner = self._owner(node)
         if harm is Harm.NONE or not status.st_size:
-            return Before(Was.PREFIX, mode, size=status.st_size)
+            return Before(Was.OWN) if owner is writer else Before(Was.PREFIX, size=status.st_size)
         if in_git_directory(path):
             if harm is Harm.OVERWRITE and status.st_nlink > 1 and path.startswith(b".git/objects/pack/"):
-                raise failure(errno.EACCES)  # the store shares it; its mode says as much to all but root
+                raise failure(errno.EACCES)  # the store shares it, and only root gets past its mode
             # Git replaces its files all day long. Only a deletion by some other program is a loss.
             by_git = path.startswith(b".git/") and os.path.basename(writer.command.split(" ")[0])[:3] == "git"
-            if harm is not Harm.REMOVE or by_git or (node.authorship and node.authorship.owner is writer):
-                return _GIT_INTERNAL
-        elif self._owns(writer, node) or is_staging(path):
-            return _OWN
-        return self._keep(node, path, status, harm)
+            if harm is not Harm.REMOVE or by_git or owner is writer:
+                return Before(Was.LOST, data=_GIT_INTERNAL)
+        elif _work_together(owner, writer) or is_staging(path):
+            return Before(Was.OWN)
+        return None
 
-    def _keep(self, node: Node, path: bytes, status: os.stat_result, harm: Harm) -> Before:
-        size = status.st_size
+    def _keep(
+        self, node: Node | None, path: bytes, status: os.stat_result, harm: Harm, span: tuple[int, int | None]
+    ) -> Before:
+        regenerable = self._preserved.dependency_root(path) is not None and not self._captures(path)
+        if node is None or harm is Harm.DEPART:
+            return self.keeper.departing(path, status, regenerable)
+        self.end_row(node)  # no write may slip past while a thread is keeping the file
+        state = authorship_of(node)
+        if harm is not Harm.OVERWRITE:
+            return self.keeper.unnamed(state, path, status, regenerable)
+        if status.st_size > SMALL and span != (0, None):
+            return self.keeper.ranges(state, path, status, span, regenerable)
+        return self.keeper.copy(state, path, status, regenerable)
 
-        def keep(descriptor: int | None) -> Before:
-            try:
-                if descriptor is not None:
-                    return Before(Was.KEPT, status.st_mode, self._quarantine.copy(descriptor, size), size)
-                name = self._quarantine.adopt(self._directory.root, path, size)
-                return Before(Was.KEPT, status.st_mode, name, size) if name else _OWN
-            except NotKept as reason:
-                return Before(Was.LOST, status.st_mode, str(reason).encode())
-            finally:
-                if descriptor is not None:
-                    os.close(descriptor)
-
-        authorship = authorship_of(node)
-        if authorship.copy is None:
-            alone = status.st_nlink == 1 and not any(handle.writer for handle in node.handles)
-            going = harm is not Harm.OVERWRITE and alone and self._directory.is_on_disk(path)
-            if going and (kept := keep(None)) is not _OWN:
-                return kept
-            try:
-                descriptor = self._directory.open(path, os.O_RDONLY)
-            except OSError as error:
-                return Before(Was.LOST, status.st_mode, str(error.strerror).encode())
-            if size <= _LARGEST_INLINE_COPY:
-                return keep(descriptor)
-            authorship.copy = Slow(lambda: keep(descriptor))
-        kept = authorship.copy.result()
-        authorship.copy = None
-        return kept
-
-    def abandon(self, before: Before) -> None:
-        """The operation failed, so what was kept for it is not needed."""
-        if before.was is Was.KEPT:
-            self._quarantine.discard(before.data, before.size)
+    # Whose bytes they are
 
     def settle_owner(self, node: Node, writer: Writer, before: Before) -> None:
-        """A writer owns a file once everyone else's bytes in it are safe."""
-        authorship = authorship_of(node)
-        authorship.last = authorship.copy = None
-        if before.was not in (Was.PREFIX, Was.MOVED):
-            authorship.owner, authorship.epoch = writer, self._epoch
-        elif not self._owns(writer, node):
-            authorship.owner = None
+        """Call after each change. A writer owns a file once no row depends on the bytes in it."""
+        self.end_row(node)
+        state = authorship_of(node)
+        moved_own = before.was is Was.MOVED and _work_together(self._owner(node), writer)
+        state.owner = writer if moved_own or before.was not in _DEPENDENT else None
+        state.epoch = self._epoch
+        state.copy = state.overwritten = None
 
-    def _owns(self, writer: Writer, node: Node) -> bool:
-        if node.authorship is None or (owner := node.authorship.owner) is None:
-            return False
-        # An agent's own process, or its persistent shell, works for another call after each barrier.
-        # So may a stamped one: `tmfs run` stamps a whole agent, whose hooks report its turns.
-        same_work = node.authorship.epoch == self._epoch
-        if writer.stamps:
-            return same_work and writer.stamps == owner.stamps
-        return owner is writer and (same_work or self._agents.isdisjoint(p.pid for p in writer.lineage))
+    def _owner(self, node: Node | None) -> Writer | None:
+        state = node.authorship if node else None
+        return state.owner if state and state.epoch == self._epoch else None
+
+    def interrupt(self, node: Node, writer: Writer) -> None:
+        """`writer` has done something that makes the file's present version matter, unless it is its own."""
+        if state := node.authorship:
+            if state.row and not _work_together(state.row.writer, writer):
+                self.end_row(node)
+            if not _work_together(state.owner, writer):
+                state.owner = None
+
+    def end_row(self, node: Node) -> None:
+        """Make the next write to this file a new row."""
+        if node.authorship is None or (row := node.authorship.row) is None:
+            return
+        node.authorship.row = None
+        if row.last_write - row.began > ROW_SLACK_SECONDS / 2:
+            self._append(row.writer, [Lasted(path, row.last_write) for path in row.paths])
+        for path in row.paths:
+            self._outdate_standby(path, row.writer)
+
+    # The spool
 
     def record(self, writer: Writer | None, writes: list[Write]) -> None:
         if self._stopped:
@@ -172,23 +204,40 @@ class Recorder:
             self._dirty[write.path] = self._epoch
             self.written_since_barrier.add(write.path)
             self._last_outside.discard(write.path)
-        if writer is not None and OWN_STAMP in writer.stamps:
+            self._outdate_standby(write.path, writer)
+        self._append(writer, writes)
+
+    def _append(self, writer: Writer | None, events: Sequence[Write | Lasted]) -> None:
+        if self._stopped or (writer is not None and OWN_STAMP in writer.stamps):
             return
         try:
-            self._spool.append(writer, writes)
+            self._spool.append(writer, events)
         except OSError as error:
             # The user's operation is done, and a full state disk must not make it look failed.
             if self._gap_epoch != self._epoch:
                 log.warning("writes are going unrecorded: %s", error)
             self.note_gap()
 
-    def record_outside(self, path: bytes, op: str, status: os.stat_result | None) -> None:
-        if path in self._last_outside or is_staging(path) or self._is_native(split(path)[0]):
+    def record_outside(self, path: bytes, op: Op, status: os.stat_result | None) -> None:
+        """Record a change that went around the mount. Several in a row to one path make one row."""
+        if self._stopped or is_staging(path) or self._is_native(split(path)[0]):
             return
-        held = self._held(path)
-        before = before_of(held) if self._tree is not None and path not in self._dirty else UNOBSERVED
-        self.record(None, [Write(time.time(), Op(op), path, before, None, None, shared_inode(status))])
+        if path in self._last_outside:
+            self._outdate_standby(path, None)
+            return
+        before = before_of(self._held(path)) if self._tree and path not in self._dirty else UNOBSERVED
+        if before is UNOBSERVED and (copy := self.standby.take(path)):
+            kept = self.keeper.copy_and_close(files.in_memory(copy.content), copy.status)
+            before = msgspec.structs.replace(
+                kept, modified=copy.status.st_mtime_ns, attributes=copy.attributes
+            )
+        self.record(None, [Write(time.time(), op, path, before, None, None, shared_inode(status))])
         self._last_outside.add(path)
+
+    def _outdate_standby(self, path: bytes, writer: Writer | None) -> None:
+        self.standby.take(path)
+        if not (writer and writer.building) and path not in self._preserved and not in_git_directory(path):
+            self.standby.expect(path)
 
     def suspect(self, path: bytes) -> None:
         """Have the next capture read `path`, without saying that anyone wrote it."""
@@ -196,11 +245,12 @@ class Recorder:
         self._suspects.add(path)
 
     def note_gap(self) -> None:
-        """Some changes went unrecorded, so the last capture vouches for nothing."""
+        """Some changes went unrecorded, so the last capture no longer says what any file holds."""
         self._tree = None
         self._gap_epoch = self._epoch
+        self.standby.reset()
 
-    def barrier(self, agents: Iterable[int]) -> dict[str, Any]:
+    def barrier(self) -> dict[str, Any]:
         reply = {
             "segment": self._spool.close_segment(),
             "epoch": self._epoch,
@@ -209,7 +259,6 @@ class Recorder:
         }
         self._barrier_times[self._epoch] = time.time_ns()
         self._epoch += 1
-        self._agents = frozenset(agents)
         self._suspects.clear()
         self.written_since_barrier.clear()
         self._last_outside.clear()
@@ -219,19 +268,35 @@ class Recorder:
         """`tree` is durable, and holds every change up to the barrier that ended `epoch`."""
         if epoch >= self._gap_epoch:
             self._tree, self._tree_time = tree, self._barrier_times[epoch]
-        self._dirty = {path: changed for path, changed in self._dirty.items() if changed > epoch}
+        changed, self._dirty = self._dirty, {path: e for path, e in self._dirty.items() if e > epoch}
         self._barrier_times = {e: when for e, when in self._barrier_times.items() if e >= epoch}
+        for path in filter(self.is_stored, changed.keys() & self.standby.copies.keys()):
+            self.standby.take(path)
 
     def stop(self) -> None:
-        """The mount is detached. To the next one, whatever still comes through here is outside it."""
+        """The mount is detached. The next mount sees whatever still comes through here as outside changes."""
         self._stopped = True
         self._spool.close_segment()
 
-    def tracks_inside(self, directory: bytes) -> bool:
-        return directory not in self._preserved or self._captures(directory)
+    # Kinds of path
+
+    def records_inside(self, path: bytes) -> bool:
+        """Whether what is at or below `path` has a history. Only caches have none."""
+        return not self._preserved.is_cache(path) or self._captures(path)
+
+    def keeps_inside(self, path: bytes) -> bool:
+        """Whether the content of files at or below `path` is kept, whoever destroys it."""
+        return self.records_inside(path) and not is_staging(path) and not in_git_directory(path)
 
     def watches_inside(self, directory: bytes) -> bool:
-        return self.tracks_inside(directory) and not self._is_native(directory)
+        """Whether to watch a directory from the start. The others are watched once they are read."""
+        wanted = directory not in self._preserved or self._captures(directory)
+        return wanted and not self._is_native(directory)
+
+    def is_stored(self, path: bytes) -> bool:
+        """Whether the last capture holds the file as it is now."""
+        held = self._held(path)
+        return held is not None and held.has_content
 
     def _is_native(self, directory: bytes) -> bool:
         top = next((top for top in self._native if within(directory, top)), None)
@@ -249,8 +314,13 @@ class Recorder:
         try:
             return trees.lookup(self._engine, self._tree, path) if self._tree else None
         except TmfsError:
-            self.note_gap()  # the store is damaged; keep everything until the next capture
+            self.note_gap()  # the store is damaged, so keep everything until the next capture
             return None
+
+
+def _work_together(one: Writer | None, other: Writer) -> bool:
+    """Whether two writers have the same author between two barriers: one process, or one stamped call."""
+    return one is other or bool(one and one.stamps and one.stamps == other.stamps)
 
 
 def authorship_of(node: Node) -> Authorship:

@@ -14,6 +14,8 @@ _MOST_ABSENT_NAMES = 4096
 
 
 class View:
+    """Answers the requests that read a backing, and caches what it has found in nodes."""
+
     def __init__(self, table: Table, backing: Backing, root_number: int) -> None:
         self.table = table
         self.backing = backing
@@ -65,6 +67,7 @@ class View:
             node = self.table.nodes[number] = Node(number, self, self._lifetime(path))
         elif not known:
             self._found_again(node, parent, status)
+            node.kept_link = None
         if not stat.S_ISDIR(status.st_mode):
             node.directory = None
         elif node.directory is None:

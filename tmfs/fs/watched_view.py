@@ -10,6 +10,7 @@ from tmfs.fs.nodes import ROOT_NUMBER, Node, Table
 from tmfs.fs.recorder import Recorder
 from tmfs.fs.view import View
 from tmfs.fs.watcher import Seen, Watcher
+from tmfs.ledger.events import Op
 from tmfs.paths import split
 
 
@@ -24,6 +25,8 @@ class KernelCache(Protocol):
 
 
 class WatchedView(View):
+    """A view of a real directory that other programs may change from beneath the mount."""
+
     def __init__(
         self,
         table: Table,
@@ -62,7 +65,7 @@ class WatchedView(View):
             if seen is Seen.CLOSE:
                 self.recorder.suspect(path)
             else:
-                self.recorder.record_outside(path, seen.value, status)
+                self.recorder.record_outside(path, Op(seen.value), status)
         if watcher.overflowed:
             watcher.overflowed = False
             self.recorder.note_gap()
@@ -79,6 +82,17 @@ class WatchedView(View):
                 if node.view is self:
                     node.lifetime = 0
             self._purge(self.root)
+
+    def stand_by(self) -> None:
+        """Hold copies of the small files that have gone quiet and that no checkpoint has."""
+
+        def is_wanted(path: bytes, status: os.stat_result) -> bool:
+            node = self.table.nodes.get(self.directory.number(status))
+            being_written = node and node.authorship and node.authorship.row
+            return not (being_written or self.blind or self.recorder.is_stored(path))
+
+        self.catch_up()
+        self.recorder.standby.read_quiet(is_wanted)
 
     def distrust(self, path: bytes) -> None:
         """A file has changed with no event."""
@@ -111,6 +125,7 @@ class WatchedView(View):
 
     def _outdate(self, node: Node, *, content: bool) -> None:
         node.changed()
+        self.recorder.end_row(node)
         node.authorship = None
         for handle in node.handles:
             handle.offsets_stale = True

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tmfs.fs.nodes import Handle, Node, failure
+from tmfs.fs import renames
+from tmfs.fs.nodes import Handle, Node, OpenRow, failure
 from tmfs.fs.recorder import Harm, authorship_of, shared_inode
 from tmfs.fs.watched_view import WatchedView
 from tmfs.fs.writers import Writers
@@ -17,9 +18,12 @@ from tmfs.system.syscalls import RENAME_EXCHANGE, RENAME_NOREPLACE
 
 # The kernel has applied the rest, or they would change what the page cache's writes mean.
 _PASSED_FLAGS = os.O_ACCMODE | os.O_SYNC | os.O_DSYNC
+_SQLITE_ENDINGS = (b"-wal", b"-shm", b"-journal")
 
 
 class NewAttributes(NamedTuple):
+    """What a request sets. None, or -1 for an owner, leaves that as it is."""
+
     size: int | None = None
     mode: int | None = None
     uid: int = -1
@@ -29,12 +33,22 @@ class NewAttributes(NamedTuple):
 
 
 class WorkspaceView(WatchedView):
+    """The view in which users and agents work. `thread` is always the one that made the request."""
+
     writers = Writers()
 
     def _begin(self, thread: int) -> Writer:
         writer = self.writers.identify(thread)
         self.catch_up()
         return writer
+
+    def _interrupt_database(self, parent: Node, name: bytes, writer: Writer) -> None:
+        """SQLite's files only make sense together, so a new author of one needs the versions of them all."""
+        base = name.rpartition(b"-")[0] if name.endswith(_SQLITE_ENDINGS) else name
+        children = parent.entries.children
+        for ending in (b"", *_SQLITE_ENDINGS):
+            if sibling := children.get(base + ending):
+                self.recorder.interrupt(sibling, writer)
 
     # New names
 
@@ -47,10 +61,8 @@ class WorkspaceView(WatchedView):
             # It was made outside the mount a moment ago. Have the kernel look again and open it.
             raise failure(errno.EEXIST if flags & os.O_EXCL else errno.ESTALE) from None
         node = self._added(Op.CREATE, parent, name, path, writer, os.fstat(descriptor))
-        handle = self._open_for_writing(node, descriptor, flags, writer)
-        authorship = authorship_of(node)
-        authorship.last, authorship.unkept = handle, 0
-        return handle
+        authorship_of(node).row = OpenRow(writer, [path])
+        return self._open_for_writing(node, descriptor, flags, writer)
 
     def mkdir(self, parent: Node, name: bytes, mode: int, thread: int) -> Node:
         return self._make(Op.MKDIR, parent, name, thread, lambda path: self.directory.mkdir(path, mode))
@@ -105,7 +117,8 @@ class WorkspaceView(WatchedView):
         other = existing.path() if existing else None
         node = self._adopt(parent, name, path, status)
         parent.changed()
-        self.recorder.settle_owner(node, writer, Before(Was.PREFIX) if existing else ABSENT)
+        self.recorder.settle_owner(node, writer, Before(Was.MOVED) if existing else ABSENT)
+        self._interrupt_database(parent, name, writer)
         self.recorder.record(writer, [Write(time.time(), op, path, ABSENT, writer.number, other)])
         return node
 
@@ -125,8 +138,7 @@ class WorkspaceView(WatchedView):
         self._make_writable(node)
         handle = self._open_for_writing(node, self._open_node(node, flags & _PASSED_FLAGS), flags, writer)
         if flags & os.O_TRUNC:
-            authorship = authorship_of(node)
-            authorship.last, authorship.unkept = handle, 0
+            authorship_of(node).row = OpenRow(writer, node.paths())
         return handle
 
     def _open_for_writing(self, node: Node, descriptor: int, flags: int, writer: Writer) -> Handle:
@@ -149,17 +161,22 @@ class WorkspaceView(WatchedView):
                 handle.descriptor_appends = to_end
             written = os.pwrite(descriptor, data, offset)
 
-        authorship = authorship_of(node)
-        if authorship.last is handle and (to_end or offset >= authorship.unkept):
+        if node.kept_link:
+            start = os.fstat(descriptor).st_size if to_end else offset
+            self._guard_kept_link(node, start, start + len(data))
+        row = authorship_of(node).row
+        needs_keeping = row is not None and not to_end and offset < row.unkept
+        if row and row.writer is writer and (row.overwritten or not needs_keeping):
+            if needs_keeping and row.overwritten:
+                row.overwritten.keep(lambda: self._open_node(node, os.O_RDONLY), offset, offset + len(data))
             write()
+            row.last_write = time.time()
             node.changed()
             self.catch_up(node.paths())
         else:
-            size = os.fstat(descriptor).st_size
-            harm = Harm.NONE if to_end or offset >= size else Harm.OVERWRITE
-            before = self._alter(Op.WRITE, node, writer, harm, write)
-            authorship = authorship_of(node)
-            authorship.last, authorship.unkept = handle, size if before.was is Was.PREFIX else 0
+            harm = Harm.NONE if to_end or offset >= os.fstat(descriptor).st_size else Harm.OVERWRITE
+            row = self._alter(Op.WRITE, node, writer, harm, write, (offset, offset + len(data)))
+            authorship_of(node).row = row
         if to_end and handle.offsets_stale:
             self._kernel.drop_inode(node.number, content=True)
         return written
@@ -189,9 +206,9 @@ class WorkspaceView(WatchedView):
             return
         self.catch_up()
         self.table.close(handle)
-        authorship = authorship_of(handle.node)
-        if authorship.last is handle:
-            authorship.last = None
+        row = authorship_of(handle.node).row
+        if row and not any(other.writer is row.writer for other in handle.node.handles):
+            self.recorder.end_row(handle.node)
         self.catch_up(handle.node.paths())
 
     def set_attributes(self, node: Node, new: NewAttributes, handle: Handle | None, thread: int) -> None:
@@ -218,9 +235,11 @@ class WorkspaceView(WatchedView):
                 mtime = now.st_mtime_ns if new.mtime_ns is None else new.mtime_ns
                 os.utime(path, ns=(atime, mtime), dir_fd=root, follow_symlinks=not named)
 
-        last = node.authorship and node.authorship.last
-        if last and last.writer is writer:
+        self._guard_kept_link(node, 0, 0)
+        row = node.authorship.row if node.authorship else None
+        if row and row.writer is writer:
             change()  # the row of the writer's open file covers it
+            row.last_write = time.time()
             node.changed()
             self.catch_up(node.paths())
         else:
@@ -241,28 +260,52 @@ class WorkspaceView(WatchedView):
         harm = Harm.OVERWRITE if size < self.stat(node).st_size else Harm.NONE
         if size:
             self._make_writable(node)
-        self._alter(op, node, writer, harm, truncate)
+        self._guard_kept_link(node, size, None)
+        self._alter(op, node, writer, harm, truncate, (size, None))
 
-    def _alter(self, op: Op, node: Node, writer: Writer, harm: Harm, change: Callable[[], None]) -> Before:
+    def _guard_kept_link(self, node: Node, start: int, end: int | None) -> None:
+        """A deleted file that is still open is the very file that the quarantine keeps."""
+        if node.kept_link:
+            node.kept_link.keep(lambda: self._open_node(node, os.O_RDONLY), start, end)
+
+    def _alter(
+        self,
+        op: Op,
+        node: Node,
+        writer: Writer,
+        harm: Harm,
+        change: Callable[[], None],
+        span: tuple[int, int | None] = (0, None),
+    ) -> OpenRow:
         """Change a file in place, which changes it under all of its names."""
-        paths = node.paths()
+        paths = [b""] if node is self.root else node.paths()
         status = self.stat(node)
         # Of several names, one that is not exempt from keeping decides.
-        path = max(paths, key=self.recorder.tracks_inside) if len(paths) > 1 else next(iter(paths), None)
-        before = ABSENT if path is None else self.recorder.before(node, path, status, writer, harm)
-        self._attempt(change, before)
+        path = max(paths, key=self.recorder.keeps_inside) if len(paths) > 1 else next(iter(paths), None)
+        before = ABSENT if path is None else self.recorder.before(node, path, status, writer, harm, span)
+        overwritten = authorship_of(node).overwritten if before.was is Was.PATCHED else None
+        self._attempt(change, [before], node)
         node.changed()
         self.catch_up(paths)
         self.recorder.settle_owner(node, writer, before)
-        now, inode = time.time(), shared_inode(status)
-        self.recorder.record(writer, [Write(now, op, p, before, writer.number, None, inode) for p in paths])
-        return before
+        for parent, name in node.links:
+            self._interrupt_database(parent, name, writer)
+        row = OpenRow(
+            writer, paths, before.size if before.was in (Was.PREFIX, Was.PATCHED) else 0, overwritten
+        )
+        inode = shared_inode(status)
+        self.recorder.record(
+            writer, [Write(row.began, op, p, before, writer.number, None, inode) for p in paths]
+        )
+        return row
 
-    def _attempt(self, change: Callable[[], None], before: Before) -> None:
+    def _attempt(self, change: Callable[[], None], kept: list[Before], node: Node) -> None:
         try:
             change()
         except Exception:
-            self.recorder.abandon(before)
+            authorship_of(node).overwritten = None
+            for before in kept:
+                self.recorder.keeper.abandon(before)
             raise
 
     def _make_writable(self, node: Node, *, content: bool = True) -> None:
@@ -285,6 +328,7 @@ class WorkspaceView(WatchedView):
         self.catch_up((path,))
         self._unlink_node(parent, name)
         parent.changed()
+        self._interrupt_database(parent, name, writer)
         op = Op.RMDIR if directory else Op.UNLINK
         self.recorder.record(writer, [Write(time.time(), op, path, before, writer.number)])
 
@@ -295,7 +339,6 @@ class WorkspaceView(WatchedView):
         return node, node.status
 
     def _take_name(self, node: Node, path: bytes, change: Callable[[], None], before: Before) -> None:
-        was_alone = node.status is not None and node.status.st_nlink == 1
 
         def pin_and_change() -> None:
             if len(node.links) == 1 and node.pin is None:
@@ -308,8 +351,10 @@ class WorkspaceView(WatchedView):
                 node.unpin()
                 raise
 
-        self._attempt(pin_and_change, before)
-        node.quarantined = before.was is Was.KEPT and was_alone
+        self._attempt(pin_and_change, [before], node)
+        self.recorder.end_row(node)
+        if node.pin is not None and before.is_quarantined and os.fstat(node.pin).st_nlink == 1:
+            node.kept_link = self.recorder.keeper.guard(before)
         node.changed()
 
     def rename(self, parent: Node, name: bytes, to: Node, new_name: bytes, flags: int, thread: int) -> None:
@@ -326,19 +371,29 @@ class WorkspaceView(WatchedView):
         exchange = bool(flags & RENAME_EXCHANGE)
         moving = self.recorder.before(node, source, status, writer, Harm.NONE)
         self._make_writable(node)
+        if other is not None and exchange:
+            self._make_writable(other)
+            displaced = renames.before_move(self.directory, self.recorder, target, source, writer, 1)
+        elif other is not None:
+            displaced = self.recorder.before(other, target, self.stat(other), writer, Harm.REPLACE)
+        else:
+            displaced = ABSENT
+        if moving.was not in (Was.STORED, Was.LINK, Was.DIRECTORY):
+            moving = renames.before_move(self.directory, self.recorder, source, target, writer)
+        movers = (node, other) if exchange and other else (node,)
+        inside = []
+        if any(mover.directory for mover in movers):
+            inside = renames.moved_contents(self.directory, self.recorder, source, target, writer, exchange)
 
         def rename() -> None:
-            self.directory.rename(source, target, flags)
+            if other is None or exchange:
+                self.directory.rename(source, target, flags)
+            else:
+                self._take_name(
+                    other, target, lambda: self.directory.rename(source, target, flags), displaced
+                )
 
-        if other is None or exchange:
-            if other is not None:
-                self._make_writable(other)
-            displaced = Before(Was.MOVED, data=source, size=1) if other else ABSENT
-            rename()
-        else:
-            displaced = self.recorder.before(other, target, self.stat(other), writer, Harm.REPLACE)
-            self._take_name(other, target, rename, displaced)
-
+        self._attempt(rename, [moving, displaced, *(write.before for write in inside)], node)
         parent.detach(name)
         if other is not None and exchange:
             to.detach(new_name)
@@ -346,49 +401,20 @@ class WorkspaceView(WatchedView):
         self._unlink_node(to, new_name)
         to.attach(new_name, node)
         self.catch_up((source, target))
-        for moved in (node, other) if exchange and other else (node,):
-            moved.changed()
-            self.recorder.settle_owner(moved, writer, Before(Was.MOVED))
-        parent.changed()
-        to.changed()
-
-        if moving.was in (Was.PREFIX, Was.OWN, Was.LOST):
-            moving = Before(Was.MOVED, data=target)
+        for mover in movers:
+            mover.changed()
+            for moved in mover.subtree():
+                if moved.authorship:
+                    self.recorder.settle_owner(moved, writer, Before(Was.MOVED))
+        for directory, entry in ((parent, name), (to, new_name)):
+            directory.changed()
+            self._interrupt_database(directory, entry, writer)
         now = time.time()
         writes = [
             Write(now, Op.RENAME, target, displaced, writer.number, source),
             Write(now, Op.RENAME if exchange else Op.MOVE, source, moving, writer.number, target),
         ]
-        if node.directory or (exchange and other and other.directory):
-            writes += self._moved_contents(source, target, writer, exchange)
-        self.recorder.record(writer, writes)
-
-    def _moved_contents(self, source: bytes, target: bytes, writer: Writer, exchange: bool) -> list[Write]:
-        """A pair of rows for each path that moved with a directory, so that every path has its own history."""
-
-        def contents(now: bytes, was: bytes) -> dict[bytes, None]:
-            def tracked(path: bytes) -> bool:
-                return self.recorder.tracks_inside(path) or self.recorder.tracks_inside(
-                    was + path[len(now) :]
-                )
-
-            return (
-                {path[len(now) :]: None for path in self.directory.walk(now, tracked)} if tracked(now) else {}
-            )
-
-        forth, back = contents(target, source), contents(source, target) if exchange else {}
-        now, writes = time.time(), []
-        for inside in forth | back:
-            old, new = source + inside, target + inside
-            at_new = Before(Was.MOVED, data=old, size=1) if inside in back else ABSENT
-            at_old = Before(Was.MOVED, data=new) if inside in forth else ABSENT
-            writes.append(
-                Write(now, Op.RENAME if inside in forth else Op.MOVE, new, at_new, writer.number, old)
-            )
-            writes.append(
-                Write(now, Op.RENAME if inside in back else Op.MOVE, old, at_old, writer.number, new)
-            )
-        return writes
+        self.recorder.record(writer, writes + inside)
 
     # The orchestrator's barrier
 
@@ -400,5 +426,4 @@ class WorkspaceView(WatchedView):
     def restart_rows(self) -> None:
         """Make the next write to each open file a new row, so that it is in the next changed set."""
         for handle in self.table.handles.values():
-            if handle.node.authorship:
-                handle.node.authorship.last = None
+            self.recorder.end_row(handle.node)

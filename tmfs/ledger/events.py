@@ -8,6 +8,9 @@ from tmfs.store.entry import FILE_TYPES, Entry
 from tmfs.store.trees import Change
 from tmfs.system.processes import Process
 
+# A file that changed more than this long after its last row changed without tmfs seeing it.
+ROW_SLACK_SECONDS = 0.02
+
 
 class Was(enum.IntEnum):
     """Where to find what a path held just before an operation."""
@@ -59,8 +62,6 @@ def op_of(change: Change) -> Op:
 class Before(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """What a path held just before a write, or where to find that."""
 
-    """What a path held just before a write."""
-
     was: Was
     mode: int = 0  # st_mode, with the type bits
     data: bytes = b""
@@ -108,8 +109,6 @@ class Writer(msgspec.Struct, array_like=True, frozen=True, tag=0):
 class Write(msgspec.Struct, array_like=True, frozen=True, gc=False, tag=1):
     """One operation on one path, as the file server reports it."""
 
-    """One operation on one path."""
-
     time: float
     op: Op
     path: bytes
@@ -120,3 +119,10 @@ class Write(msgspec.Struct, array_like=True, frozen=True, gc=False, tag=1):
     other: bytes | None = None
     # Set when the file has further names, which changed with it.
     shared_inode: int | None = None
+
+
+class Lasted(msgspec.Struct, array_like=True, frozen=True, gc=False, tag=2):
+    """The last row of a path covered further writes to the open file, up to `time`."""
+
+    path: bytes
+    time: float

@@ -7,17 +7,17 @@ repeating an event.
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from tmfs.ledger.events import Write, Writer
+from tmfs.ledger.events import Lasted, Write, Writer
 from tmfs.store.sealing import Seal, Tampered
 from tmfs.system import files
 from tmfs.system.redaction import redact
 
 _LENGTH = struct.Struct("<I")
-_decoder: msgspec.msgpack.Decoder[Write | Writer] = msgspec.msgpack.Decoder(Write | Writer)
+_decoder: msgspec.msgpack.Decoder[Write | Writer | Lasted] = msgspec.msgpack.Decoder(Write | Writer | Lasted)
 
 
 class SpoolWriter:
@@ -31,7 +31,7 @@ class SpoolWriter:
         self._introduced: set[int] = set()
         self._encode = msgspec.msgpack.Encoder().encode
 
-    def append(self, writer: Writer | None, writes: list[Write]) -> None:
+    def append(self, writer: Writer | None, writes: Sequence[Write | Lasted]) -> None:
         """Nothing is buffered, so a server that is killed has already recorded all that it did."""
         if self._descriptor is None:
             path = f"{self._directory}/{self._segment}"
@@ -62,17 +62,29 @@ def segments(directory: str) -> list[int]:
     return sorted(map(int, os.listdir(directory)))
 
 
-def read_segment(directory: str, segment: int, seal: Seal | None) -> Iterator[tuple[Writer | None, Write]]:
-    """The writes of a segment, up to a torn end if a crash left one."""
+def read_segment(directory: str, segment: int, seal: Seal | None) -> list[tuple[Writer | None, Write]]:
+    """The writes of a segment. One that covers many writes to an open file has the time of the last."""
     writers: dict[int | None, Writer] = {}
-    with open(f"{directory}/{segment}", "rb") as file:
+    writes: list[Write] = []
+    latest: dict[bytes, int] = {}
+    for event in _events(f"{directory}/{segment}", seal):
+        if isinstance(event, Writer):
+            writers[event.number] = event
+        elif isinstance(event, Write):
+            latest[event.path] = len(writes)
+            writes.append(event)
+        elif (index := latest.get(event.path)) is not None and writes[index].time < event.time:
+            writes[index] = msgspec.structs.replace(writes[index], time=event.time)
+    return [(writers.get(write.writer), write) for write in writes]
+
+
+def _events(path: str, seal: Seal | None) -> Iterator[Write | Writer | Lasted]:
+    """The events of a segment, up to a torn end if a crash left one."""
+    with open(path, "rb") as file:
         while len(length := file.read(_LENGTH.size)) == _LENGTH.size:
             try:
                 frame = file.read(min(_LENGTH.unpack(length)[0], files.CHUNK))
                 event = _decoder.decode(seal.open_record(frame) if seal else frame)
             except (msgspec.DecodeError, UnicodeError, Tampered):
                 return
-            if isinstance(event, Writer):
-                writers[event.number] = event
-            else:
-                yield writers.get(event.writer), event
+            yield event

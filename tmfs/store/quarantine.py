@@ -19,7 +19,7 @@ from tmfs.store.ranges import KeptRange, RangeLog, patched, pieces
 from tmfs.store.sealing import Seal, Tampered
 from tmfs.system import files
 
-__all__ = ["SMALL", "KeptRange", "NotKept", "Quarantine"]
+__all__ = ["SMALL", "KeptRange", "NotKept", "Quarantine", "new_ranges_name", "patch_name"]
 
 # A file up to this size is kept whole, and even when larger things have filled the quarantine.
 SMALL = 1 << 20
@@ -55,7 +55,7 @@ class Quarantine:
 
     def contents(self) -> dict[bytes, os.stat_result]:
         """The names that writes can refer to."""
-        return {name: status for name, status in self._files() if not name.endswith(_PATCH)}
+        return {file.removesuffix(_PATCH): status for file, status in self._files()}
 
     def sizes(self) -> dict[bytes, int]:
         """How much of the quota each name takes, with its patch."""
@@ -105,30 +105,34 @@ class Quarantine:
             raise NotKept(error.strerror if isinstance(error, OSError) else str(error)) from None
         return name
 
-    def begin_ranges(self, linked: bytes | None = None) -> tuple[bytes, RangeLog]:
-        """Open a new range log, or the patch of a kept link. The caller closes its descriptor."""
-        name = linked + _PATCH if linked else _new_name(_RANGES)
-        try:
-            return name, RangeLog(os.open(self.path(name), _NEW, 0o600), name, self._seal)
-        except OSError as error:
-            raise NotKept(error.strerror) from None
-
     def add_ranges(
-        self, log: RangeLog, source: int, spans: list[tuple[int, int]], *, regenerable: bool = False
-    ) -> None:
-        """Keep (offset, length) spans of `source`. If that fails, the whole log is given up."""
-        start, space = log.end, sum(length for _, length in spans)
+        self, name: bytes, end: int, source: int, spans: list[tuple[int, int]], *, regenerable: bool = False
+    ) -> int:
+        """Add (offset, length) spans of `source` to a range log. If that fails, the whole log is given up.
+
+        `end` is what the last call returned, or 0 to begin the log.
+        """
+        space = sum(length for _, length in spans)
         try:
-            self._check_copy(start + space, space)
-            self._reserve(space, regenerable, whole=start + space)
-            try:
-                _fill(log, pieces(source, spans))
-            finally:
-                self._count(log.end - start - space)
+            with files.opened(self.path(name), os.O_WRONLY if end else _NEW) as descriptor:
+                log = RangeLog(descriptor, name, self._seal, end)
+                if space:
+                    self._check_copy(end + space, space)
+                    self._reserve(space, regenerable, whole=end + space)
+                try:
+                    _fill(log, pieces(source, spans))
+                finally:
+                    self._count(log.end - end - space)
         except (OSError, NotKept) as error:
-            os.ftruncate(log.descriptor, 0)
-            self._count(-log.end)
+            self.give_up(name)
             raise NotKept(error.strerror if isinstance(error, OSError) else str(error)) from None
+        return log.end
+
+    def give_up(self, name: bytes) -> None:
+        """Empty a range log that lacks some of what was overwritten. This works on a full disk too."""
+        self._count(-self._space(name))
+        with suppress(FileNotFoundError):
+            os.truncate(self.path(name), 0)
 
     def _reserve(self, space: int, regenerable: bool, whole: int = 0) -> None:
         """Small files may overdraw the quota by as much again, until eviction has made room."""
@@ -153,7 +157,7 @@ class Quarantine:
 
     def keep_ranges(self, descriptor: int, spans: Iterable[tuple[int, int]]) -> bytes:
         """Keep (offset, length) spans of an open file, in a new range log."""
-        with self._making(name := _new_name(_RANGES)):
+        with self._making(name := new_ranges_name()):
             self._write_log(name, self.path(name), pieces(descriptor, spans))
         return name
 
@@ -271,7 +275,8 @@ class Quarantine:
 
     def seal_all(self) -> None:
         """Encrypt the plain files. Each goes only once its sealed copy is durable."""
-        plain = [name for name in self.contents() if not self.path(name).endswith(_SEALED)]
+        names = {name for name, _ in self._files() if not name.endswith(_PATCH)}
+        plain = [name for name in names if not self.path(name).endswith(_SEALED)]
         for start in range(0, len(plain), _SEALED_AT_ONCE):
             batch = plain[start : start + _SEALED_AT_ONCE]
             for name in batch:
@@ -321,6 +326,15 @@ class Quarantine:
             # A link adds only a name, so syncing the directory is enough for it.
             written = [file for n in names for file in (n, n + _PATCH) if not file.endswith(_LINK)]
             files.sync([*(p for p in map(self.path, written) if os.access(p, os.R_OK)), self.directory])
+
+
+def new_ranges_name() -> bytes:
+    return _new_name(_RANGES)
+
+
+def patch_name(name: bytes) -> bytes | None:
+    """The name of a kept link's patch. None for a copy, which nothing can change."""
+    return name + _PATCH if name.endswith(_LINK) else None
 
 
 def _new_name(kind: bytes = b"") -> bytes:

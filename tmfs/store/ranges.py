@@ -32,14 +32,14 @@ class KeptRange(NamedTuple):
 class RangeLog:
     """One open log. Reading it raises Tampered if it is damaged."""
 
-    def __init__(self, descriptor: int, name: bytes, seal: Seal | None) -> None:
-        self.descriptor = descriptor
+    def __init__(self, descriptor: int, name: bytes, seal: Seal | None, end: int = 0) -> None:
+        self._descriptor = descriptor
         self._name = name
         self._seal = seal
         self._overhead = RECORD_OVERHEAD if seal else _CHECKSUM_BYTES
         self._start = _HEADER.size + self._overhead
         # Where the next record goes, in a log that is being written.
-        self.end = self._start
+        self.end = end or self._start
 
     def append(self, offset: int, content: bytes) -> None:
         """Add at most 1 MiB. It is part of the log from the next `commit`."""
@@ -47,11 +47,11 @@ class RangeLog:
         record = self._wrap(_RECORD.pack(offset, len(content), zeros), self.end)
         if not zeros:
             record += self._wrap(content, self.end + len(record))
-        files.write_at(self.descriptor, record, self.end)
+        files.write_at(self._descriptor, record, self.end)
         self.end += len(record)
 
     def commit(self) -> None:
-        files.write_at(self.descriptor, self._wrap(_HEADER.pack(self.end), 0), 0)
+        files.write_at(self._descriptor, self._wrap(_HEADER.pack(self.end), 0), 0)
 
     def ranges(self) -> list[KeptRange]:
         (end,) = _HEADER.unpack(self._unwrap(0, _HEADER.size))
@@ -72,7 +72,7 @@ class RangeLog:
         return piece + zlib.crc32(piece).to_bytes(_CHECKSUM_BYTES)
 
     def _unwrap(self, position: int, length: int) -> bytes:
-        wrapped = os.pread(self.descriptor, length + self._overhead, position)
+        wrapped = os.pread(self._descriptor, length + self._overhead, position)
         if self._seal:
             return self._seal.open_record(wrapped, b"%s %d" % (self._name, position))
         if wrapped != self._wrap(piece := wrapped[:length], position):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tmfs.settings import Settings
-from tmfs.store.quarantine import NotKept, Quarantine
+from tmfs.store.quarantine import NotKept, Quarantine, new_ranges_name
 from tmfs.store.ranges import patched
 from tmfs.store.sealing import Seal
 from tmfs.system import files
@@ -54,11 +54,9 @@ def test_ranges_read_back_in_pieces_and_no_quota_refuses_a_restore(tmp_path, sou
 
 def test_the_earliest_of_overlapping_ranges_wins(tmp_path, source):
     quarantine = open_quarantine(tmp_path)
-    name, log = quarantine.begin_ranges()
-    quarantine.add_ranges(log, source, [(MIB - 2, 4)])
+    end = quarantine.add_ranges(name := new_ranges_name(), 0, source, [(MIB - 2, 4)])
     os.pwrite(source, b"later!", MIB - 2)
-    quarantine.add_ranges(log, source, [(MIB - 2, 6)])
-    os.close(log.descriptor)
+    quarantine.add_ranges(name, end, source, [(MIB - 2, 6)])
     chunks = patched(
         iter([b"ab"]), MIB + 5, quarantine.ranges(name), lambda k: quarantine.read_range(name, k)
     )
@@ -81,11 +79,9 @@ def test_a_damaged_log_is_not_kept(tmp_path, source, seal, damage):
 
 def test_a_log_that_met_the_quota_is_not_kept_and_takes_no_room(tmp_path, source, seal):
     quarantine = open_quarantine(tmp_path, seal, max_quarantine_bytes=2 * MIB)
-    name, log = quarantine.begin_ranges()
-    quarantine.add_ranges(log, source, [(0, MIB)])
+    end = quarantine.add_ranges(name := new_ranges_name(), 0, source, [(0, MIB)])
     with pytest.raises(NotKept, match="full"):
-        quarantine.add_ranges(log, source, [(MIB, 2 * MIB)])
-    os.close(log.descriptor)
+        quarantine.add_ranges(name, end, source, [(MIB, 2 * MIB)])
     with pytest.raises(NotKept, match="no room"):
         quarantine.ranges(name)
     assert quarantine.estimate() == 0

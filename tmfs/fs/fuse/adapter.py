@@ -65,7 +65,7 @@ def _attributes(node: Node) -> EntryAttributes:
         reply.st_ino = node.number
         reply.entry_timeout = reply.attr_timeout = node.lifetime
         reply.st_mode = status.st_mode
-        reply.st_nlink = 0 if node.quarantined else status.st_nlink
+        reply.st_nlink = 0 if node.kept_link else status.st_nlink
         reply.st_uid = status.st_uid
         reply.st_gid = status.st_gid
         reply.st_rdev = status.st_rdev

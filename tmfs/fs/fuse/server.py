@@ -26,6 +26,7 @@ from tmfs.fs.nodes import Table
 from tmfs.fs.overlay.lower_layer import Lower
 from tmfs.fs.overlay.upper_layer import Overlay
 from tmfs.fs.recorder import Recorder
+from tmfs.fs.standby import QUIET_SECONDS
 from tmfs.fs.stored_files import StoredFiles
 from tmfs.fs.view import View
 from tmfs.fs.watcher import Watcher
@@ -70,6 +71,7 @@ class FileServer:
             directory = Overlay(root, lower, state.of_workspace(launch.workspace))
         spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment, seal_of(keys.state))
         self._recorder = Recorder(directory, spool, engine, quarantine, launch.settings)
+        self._written = trio.Event()
         # Nothing else writes a fork's upper directory.
         self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
@@ -88,7 +90,7 @@ class FileServer:
         except OSError as error:
             log.warning("no inotify (%s): raise fs.inotify.max_user_instances to avoid full scans", error)
             return None
-        watcher.watch_tree(b"")
+        self._recorder.standby.start(watcher.watch_tree(b""), lambda: self._written.set())
         return watcher
 
     def mount(self) -> None:
@@ -124,6 +126,7 @@ class FileServer:
 
                 nursery.start_soon(serve_requests)
                 nursery.start_soon(self._follow_watcher)
+                nursery.start_soon(self._stand_by)
                 nursery.start_soon(detach_on_signal)
                 _forbid_imports()
                 background.report_start()
@@ -140,6 +143,15 @@ class FileServer:
         while self._watcher is not None:
             await trio.lowlevel.wait_readable(self._watcher.fileno())
             self._view.catch_up()
+
+    async def _stand_by(self) -> None:
+        """Wakes only after writes, so that an idle mount takes no processor time."""
+        while True:
+            await self._written.wait()
+            while self._recorder.standby.waiting:
+                await trio.sleep(QUIET_SECONDS)
+                self._view.stand_by()
+            self._written = trio.Event()
 
     async def _obey(self, request: messages.Request) -> object:
         """Carry out one of the orchestrator's requests, and return its reply if it has one."""
@@ -173,9 +185,7 @@ class FileServer:
         self._view.restart_rows()
         self._view.writers.note_agents(agents)
         writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
-        return messages.SegmentClosed(
-            **self._recorder.barrier(agents), blind=self._view.blind, writing=writing
-        )
+        return messages.SegmentClosed(**self._recorder.barrier(), blind=self._view.blind, writing=writing)
 
     def _configure(self, settings: Settings) -> None:
         self._quarantine.settings = settings
@@ -195,6 +205,7 @@ class FileServer:
     async def _stop_recording(self) -> None:
         if mount := mounts.find(self._state.project, self._launch.workspace):
             await trio.to_thread.run_sync(mounts.detach, mount.path)
+        self._view.restart_rows()
         self._recorder.stop()
 
     async def _linger(self, device: int) -> None:
