@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from tmfs.capture import unseen
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.live_files import signature
 from tmfs.capture.scanner import Scanner, Wanted
@@ -22,7 +23,7 @@ from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
 from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Repositories, decode_repositories
-from tmfs.ledger.events import REMOVALS, UNOBSERVED, Write, before_of, op_of
+from tmfs.ledger.events import REMOVALS, ROW_SLACK_SECONDS, UNOBSERVED, Write, before_of, op_of
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.workspaces import TrackingMode, WorkspaceRow
 from tmfs.ledger.writes import Author, Evidence
@@ -38,8 +39,6 @@ log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.2
 _SWEEP_PAGE = 2000
-# How much later than its row a write may reach the disk and still be taken for that row's.
-_ROW_SLACK_SECONDS = 0.05
 
 
 class Snapshot(NamedTuple):
@@ -103,6 +102,10 @@ class Capturer:
         self._scan = True
         self._reread |= reread
 
+    @property
+    def may_have_missed_changes(self) -> bool:
+        return self._scan
+
     def trust_ledger(self) -> None:
         """The file server ran all along, so its rows have no gap."""
         self._gap = False
@@ -139,6 +142,7 @@ class Capturer:
         with suppress(TmfsError) if self._reread else nullcontext():
             if row.tree is not None:
                 self._ledger.writes.add(list(self._unrecorded(row, tree, written, aliases)))
+                self._ledger.writes.add(self._unseen(tree))
         repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
         still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
         snapshot = Snapshot(tree, repositories, self._ledger.writes.position(), still | scanner.problems)
@@ -272,6 +276,24 @@ class Capturer:
             elif self._gap and self._changed_after(path, row.captured):
                 yield Write(now, op, path, UNOBSERVED, None), nobody
 
+    def _unseen(self, tree: bytes) -> list[unseen.Row]:
+        """A row for each ignored file that has a history and has changed with no row."""
+
+        def is_ignored(path: bytes) -> bool:
+            if in_git_directory(path) or self._shared.preserved.is_cache(path):
+                return False
+            entry = trees.lookup(self._engine, tree, path)
+            return entry is None or entry.kind is Kind.IGNORED
+
+        paths = filter(is_ignored, self._ledger.writes.paths() if self._scan else self._suspects)
+        found = list(
+            unseen.changed_unseen(self._ledger, self._source.root, self._ledger.writes.last_of(paths))
+        )
+        pending = (
+            self._source.tracker.written_since_barrier([write.path for write, _ in found]) if found else ()
+        )
+        return [row for row in found if row[0].path not in pending]
+
     def _changes(self, row: WorkspaceRow, tree: bytes, unwatched: bool) -> Iterator[Change]:
         engine = self._engine
         assert row.tree is not None
@@ -295,7 +317,7 @@ class Capturer:
         if last.restore is not None:
             return False
         if status := self._lstat(path):
-            return not stat.S_ISDIR(status.st_mode) and status.st_ctime > last.time + _ROW_SLACK_SECONDS
+            return not stat.S_ISDIR(status.st_mode) and status.st_ctime > last.time + ROW_SLACK_SECONDS
         return last.op not in REMOVALS
 
     def sweep(self, cancelled: Callable[[], bool]) -> None:

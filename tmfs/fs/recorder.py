@@ -191,11 +191,16 @@ class Recorder:
             return
         node.authorship.row = None
         if row.last_write - row.began > ROW_SLACK_SECONDS / 2:
-            self._append(row.writer, [Lasted(path, row.last_write) for path in row.paths])
+            self.vouch_for(row.writer, row.paths, row.last_write)
         for path in row.paths:
             self._outdate_standby(path, row.writer)
 
     # The spool
+
+    def vouch_for(self, writer: Writer, paths: list[bytes], until: float) -> None:
+        """Say that these files' stat data changed after their rows, so that it is not taken for a gap."""
+        if paths:
+            self._append(writer, [Lasted(path, until) for path in paths])
 
     def record(self, writer: Writer | None, writes: list[Write]) -> None:
         if self._stopped:

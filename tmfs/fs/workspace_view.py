@@ -331,6 +331,7 @@ class WorkspaceView(WatchedView):
         self._interrupt_database(parent, name, writer)
         op = Op.RMDIR if directory else Op.UNLINK
         self.recorder.record(writer, [Write(time.time(), op, path, before, writer.number)])
+        self.recorder.vouch_for(writer, node.paths(), time.time())  # its other names have a new ctime
 
     def _existing(self, parent: Node, name: bytes, path: bytes) -> tuple[Node, os.stat_result]:
         node = self.load(parent, name, path)

@@ -1,6 +1,7 @@
 """Work that spans the ledger's tables: pruning rows, and renaming the objects that rows refer to."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,17 +19,44 @@ _encode = msgspec.msgpack.encode
 Renamer = Callable[[bytes], bytes]
 
 
+class Reference(NamedTuple):
+    """A write whose old content lies outside the ledger."""
+
+    id: int
+    workspace: str
+    path: bytes
+    time: float
+    before: Before
+    # Whether a build tool made the write.
+    building: bool
+
+
 class Maintenance:
     """Changes to the whole project's ledger. A new table must be given its place in these methods."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def references(self) -> Iterator[tuple[int, bytes, Before]]:
-        """The id, path and old version of each write whose old content is in the store or the quarantine."""
-        marks = [_encode(Before(was))[:2] for was in (Was.STORED, Was.KEPT)]
-        sql = "SELECT id, path, before FROM writes WHERE substr(before, 1, 2) IN (?, ?) ORDER BY id"
-        return ((id, path, _decode_before(before)) for id, path, before in self._db.run(sql, *marks))
+    def references(self) -> Iterator[Reference]:
+        """The writes whose old content is in the store or the quarantine, oldest first."""
+        # The first byte is the number of fields, which has grown since format 1. The second is `was`.
+        marks = [bytes([was]) for was in (Was.STORED, Was.KEPT, Was.PATCHED)]
+        sql = """SELECT writes.id, workspace, path, time, before, building FROM writes
+            LEFT JOIN writers ON writers.id = writer WHERE substr(before, 2, 1) IN (?, ?, ?) ORDER BY writes.id"""
+        for id, workspace, path, time, before, building in self._db.run(sql, *marks):
+            yield Reference(id, workspace, path, time, _decode_before(before), bool(building))
+
+    def base_of(self, patched: Reference) -> bytes | None:
+        """The quarantine file that holds the version which a range log is written over, if one does."""
+        sql = "SELECT id, before FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id LIMIT 1"
+        path, position = patched.path, patched.id
+        while rows := self._db.run(sql, patched.workspace, path, position).fetchall():
+            position, before = rows[0][0], _decode_before(rows[0][1])
+            if before.was is Was.MOVED:
+                path, position = before.data, position + before.size
+            elif before.was is not Was.PREFIX:
+                return before.data if before.is_quarantined else None
+        return None
 
     def replace_before(self, write: int, before: Before) -> None:
         self._db.run("UPDATE writes SET before = ? WHERE id = ?", _encode(before), write)

@@ -1,7 +1,7 @@
 """The table of writes."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -161,6 +161,11 @@ class Writes:
         marks = [_encode(Before(was))[:2] for was in (Was.KEPT, Was.PATCHED)]
         sql = "SELECT DISTINCT path FROM writes WHERE id <= ? AND +workspace = ? AND substr(before, 1, 2) IN (?, ?)"
         return self._db.all(bytes, sql, last, self._workspace, *marks)
+
+    def last_of(self, paths: Iterable[bytes]) -> Iterator[WriteRow]:
+        """The newest write to each of `paths` that has one."""
+        sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? ORDER BY id DESC"
+        return filter(None, (self._db.first(_row, sql, self._workspace, path) for path in paths))
 
     def on_path(self, path: bytes, since: int = 0) -> list[WriteRow]:
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? AND id > ? ORDER BY id"

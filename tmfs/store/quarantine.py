@@ -237,6 +237,12 @@ class Quarantine:
         if size:
             raise NotKept("its copy in the quarantine is cut short")
 
+    def check(self, name: bytes, size: int) -> None:
+        """Read a copy or a link back. A file with other names is not judged, since they may change it."""
+        status = files.lstat_or_none(self.path(name))
+        for _ in self.chunks(name, size) if status is None or status.st_nlink == 1 else ():
+            pass
+
     def _whole(self, name: bytes, size: int, modified: int) -> Iterator[bytes]:
         with self._opened(name) as (descriptor, seal), open(descriptor, "rb", closefd=False) as file:
             if modified and name.endswith(_LINK) and os.fstat(descriptor).st_mtime_ns != modified:
@@ -253,6 +259,11 @@ class Quarantine:
                 if kept.place:
                     log.read(kept)
             return found
+
+    def was_given_up(self, name: bytes) -> bool:
+        """Whether a limit cut short this range log, or this link's patch. That is no damage."""
+        status = files.lstat_or_none(self.path(patch_name(name) or name))
+        return status is not None and not status.st_size
 
     def read_range(self, name: bytes, kept: KeptRange) -> bytes:
         with self._opened(name) as (descriptor, seal):
@@ -308,7 +319,7 @@ class Quarantine:
     def _logged(self, name: bytes) -> Iterator[tuple[int, bytes]]:
         return ((kept.offset, self.read_range(name, kept)) for kept in self.ranges(name))
 
-    def discard(self, name: bytes, size: int = 0) -> None:
+    def discard(self, name: bytes) -> None:
         self._count(-self._space(name))
         self._remove(name)
 

@@ -64,15 +64,19 @@ class Inspection:
         return self._whole[id]
 
     def _check_kept(self) -> None:
-        for _, path, before in self._project.ledger.maintenance.references():
-            if before.was is Was.STORED:
-                self._check_file(before.data, path)
-            elif before.was is Was.KEPT:
-                try:
-                    for _ in self._project.quarantine.chunks(before.data, before.size):
-                        pass
-                except NotKept as reason:
-                    self._report(path, f"an old version is lost: {reason}")
+        quarantine = self._project.quarantine
+        for row in self._project.ledger.maintenance.references():
+            before = row.before
+            try:
+                if before.was is Was.STORED:
+                    self._check_file(before.data, row.path)
+                elif before.was is Was.PATCHED:
+                    quarantine.ranges(before.data)
+                else:
+                    quarantine.check(before.data, before.size)
+            except NotKept as reason:
+                if not quarantine.was_given_up(before.data):
+                    self._report(row.path, f"an old version is lost: {reason}")
 
 
 def repair(project: Project, workspaces: Workspaces, inspection: Inspection) -> None:

@@ -13,13 +13,14 @@ from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.events import Before, Was
 from tmfs.ledger.ledger import Ledger
 from tmfs.store.engine import Roots
+from tmfs.upkeep import eviction
+from tmfs.upkeep.eviction import Room
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 
 RECENT_RESCUE_SECONDS = 7 * 24 * 3600
 # A kept file that no row names is left alone for this long, since its row may be on its way.
 _UNRECORDED_SECONDS = 5
-_EVICTED = Before(Was.LOST, data=b"pruned from the quarantine")
 
 
 class Removal(NamedTuple):
@@ -28,8 +29,8 @@ class Removal(NamedTuple):
     checkpoints: list[Checkpoint]
     # By workspace, the last ledger row to go.
     horizons: dict[str, int]
-    # Kept files go, oldest first, until the rest take no more than this.
-    quarantine_bytes: int | None = None
+    # Old dependencies always go. Other kept files go only to make this room.
+    room: Room = Room()
 
 
 class Survey:
@@ -127,20 +128,20 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
     ledger, began = project.ledger, time.time()
     workspaces.take_pending_writes()  # the spool refers to objects and kept files too
     with ledger.transaction():
-        kept_before = _referenced(ledger, Was.KEPT)
+        kept_before = _quarantined(ledger)
         ledger.maintenance.remove_checkpoints(removal.checkpoints)
         for name, horizon in removal.horizons.items():
             ledger.maintenance.remove_writes(name, horizon)
         ledger.maintenance.remove_unreferenced()
-        if removal.quarantine_bytes is not None:
-            _evict(ledger, removal.quarantine_bytes)
+        for write, before in evictions(project, removal.room).items():
+            ledger.maintenance.replace_before(write, before)
         ledger.project.set_tidied(0)
-    kept = _referenced(ledger, Was.KEPT)
+    kept = _quarantined(ledger)
     for kept_name, status in project.quarantine.contents().items():
         if kept_name not in kept and (
             kept_name in kept_before or status.st_ctime < began - _UNRECORDED_SECONDS
         ):
-            project.quarantine.discard(kept_name, status.st_size)
+            project.quarantine.discard(kept_name)
     if mirror := workspaces.main.mirror():
         mirror.remove(removal.checkpoints)
     for workspace in workspaces:
@@ -154,19 +155,12 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
     project.measured = None
 
 
-def _referenced(ledger: Ledger, place: Was) -> set[bytes]:
-    """The names of the old versions that writes have in the store, or in the quarantine."""
-    return {before.data for _, _, before in ledger.maintenance.references() if before.was is place}
+def _quarantined(ledger: Ledger) -> set[bytes]:
+    return {row.before.data for row in ledger.maintenance.references() if row.before.is_quarantined}
 
 
-def _evict(ledger: Ledger, most_bytes: int) -> None:
-    kept = [(id, before.size) for id, _, before in ledger.maintenance.references() if before.was is Was.KEPT]
-    excess = sum(size for _, size in kept) - most_bytes
-    for id, size in kept:
-        if excess <= 0:
-            break
-        ledger.maintenance.replace_before(id, _EVICTED)
-        excess -= size
+def evictions(project: Project, room: Room) -> dict[int, Before]:
+    return eviction.choose(project.ledger, project.quarantine.sizes(), project.preserved, room, time.time())
 
 
 def _roots(ledger: Ledger) -> Roots:
@@ -174,7 +168,7 @@ def _roots(ledger: Ledger) -> Roots:
     trees = {c.tree for c in checkpoints} | {
         t for r in rows if r.dropped is None for t in (r.tree, r.lower) if t
     }
-    stored = _referenced(ledger, Was.STORED)
+    stored = {row.before.data for row in ledger.maintenance.references() if row.before.was is Was.STORED}
     for restore in ledger.restores.unfinished_anywhere():
         stored |= {
             entry.id for c in restore.steps for entry in (c.before, c.after) if entry and entry.has_content

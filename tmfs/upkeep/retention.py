@@ -10,6 +10,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Kind
 from tmfs.system import files
 from tmfs.upkeep import pruning
+from tmfs.upkeep.eviction import Room
 from tmfs.upkeep.pruning import Removal, Survey
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
@@ -91,8 +92,9 @@ def tidy(project: Project, workspaces: Workspaces) -> None:
         rows = {row.name: row.horizon for row in project.ledger.workspaces.all()}
         horizons = {name: horizon for name, horizon in horizons.items() if horizon > rows.get(name, horizon)}
         full = settings.auto_prune and _quarantine_is_full(project)
-        room = int(settings.max_quarantine_bytes * _ROOMY) if full else None
-        if going or horizons or full or not project.ledger.project.tidied():
+        room = Room(settings.max_quarantine_bytes * _ROOMY, settings.max_quarantine_bytes) if full else Room()
+        unfinished = not project.ledger.project.tidied()
+        if going or horizons or full or unfinished or pruning.evictions(project, room):
             pruning.remove(project, workspaces, Removal(going, horizons, room))
         else:
             project.ledger.project.set_tidied(now)
@@ -142,7 +144,8 @@ def _thin_calls(project: Project, survey: Survey) -> Removal | None:
 
 def _halve_quarantine(project: Project, survey: Survey) -> Removal | None:
     most = project.settings.max_storage_bytes // 2
-    return Removal([], {}, most) if _is_too_large(project) and project.quarantine.measure() > most else None
+    too_full = _is_too_large(project) and project.quarantine.measure() > most
+    return Removal([], {}, Room(most, most)) if too_full else None
 
 
 def _remove_oldest(project: Project, survey: Survey) -> Removal | None:

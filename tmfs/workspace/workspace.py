@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
+from tmfs.capture import unseen
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.capturer import Capturer, Snapshot
 from tmfs.capture.trackers import Barrier, Tracker
@@ -161,7 +162,10 @@ class Workspace:
                 break
             if segment > taken:
                 kept: list[bytes] = []
-                self.ledger.writes.add(self._attributed(segment, kept))
+                rows = self._attributed(segment, kept)
+                if self.capturer.may_have_missed_changes:
+                    rows = list(unseen.with_unseen(self.ledger.writes, rows))
+                self.ledger.writes.add(rows)
                 self._project.quarantine.sync(kept)
                 self.ledger.record.update(segment=segment)
             self.ledger.after_commit(functools.partial(_remove, f"{self._spool}/{segment}"))
