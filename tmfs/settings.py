@@ -28,7 +28,7 @@ RefPrefix = Annotated[str, Meta(pattern=r"^refs/(?!(heads|tags|remotes)(/|\Z))[\
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """docs/settings.md says what each one means."""
+    """Every setting, with its default. docs/settings.md says what each one means."""
 
     auto_snapshot: bool = True
     auto_pre_command_snapshot: bool = True

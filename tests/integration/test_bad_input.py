@@ -162,8 +162,9 @@ def test_any_setting_is_taken_or_refused(key, value):
 
 
 @fuzz(500, st.text("ab/*?[]!^-\\: #\n\r", max_size=20).map(str.encode) | st.binary())
-def test_any_ignore_file_gives_a_verdict(text):
-    assert Rules().adding(text).inside(b"a").ignore(b"b", False) in (True, False)
+def test_no_ignore_file_hides_the_rule_that_follows_it(text):
+    assert Rules().adding(text + b"\nb\n").inside(b"a").ignore(b"b", False)
+    assert not Rules().adding(text + b"\n!b\n").inside(b"a").ignore(b"b", False)
 
 
 @fuzz(200, st.binary(max_size=80))

@@ -1,1 +1,1 @@
-"""The file server: views with no FUSE in them, under one pyfuse3 adapter."""
+"""The file server. Views say what each request means, and one adapter connects them to FUSE."""

@@ -9,12 +9,14 @@ from tmfs.fs.nodes import LONG, ROOT_NUMBER, failure
 from tmfs.paths import join
 from tmfs.system import files, syscalls
 
-# Inode numbers: real ones as they are; from 2**62, those of another device and those of stored trees.
+# Real inode numbers are shown as they are. Files on other devices and stored files get numbers from these.
 _OTHER_DEVICE_NUMBERS = 1 << 62
 STORED_NUMBERS = 3 << 61
 
 
 class Backing(Protocol):
+    """A tree of files that a view can read: a directory on disk, a fork's layers, or the checkpoints."""
+
     def lstat(self, path: bytes) -> os.stat_result | None: ...
     def names(self, path: bytes) -> Iterable[bytes]: ...
     def readlink(self, path: bytes) -> bytes: ...
@@ -56,7 +58,7 @@ class RealDirectory:
         return LONG
 
     def make_writable(self, path: bytes, *, content: bool = True) -> bool:
-        """Get ready to change `path` in place. True if its open descriptors are now out of date."""
+        """Prepare to change `path` in place. Returns whether its open descriptors are now out of date."""
         return False
 
     def pin(self, path: bytes) -> int | None:
@@ -67,7 +69,7 @@ class RealDirectory:
         """Make durable whatever else an fsync depends on. Called in a thread."""
 
     def _provide_parent(self, path: bytes) -> None:
-        """Called before `path` is made."""
+        """Make sure that the directory above `path` is on disk. Called before `path` is made."""
 
     def is_on_disk(self, path: bytes) -> bool:
         """Whether what is at `path` really lies there below `root`."""
@@ -111,7 +113,7 @@ class RealDirectory:
             try:
                 names = self.names(directory)
             except OSError:
-                continue  # unreadable or gone: the next capture sees which
+                continue  # It is unreadable or gone, and the next capture finds out which.
             for name, is_directory in names.items():
                 yield (child := join(directory, name))
                 if is_directory and descend(child):
@@ -119,4 +121,6 @@ class RealDirectory:
 
 
 class PathTest(Protocol):
+    """A question about a path, such as whether to walk into it."""
+
     def __call__(self, path: bytes, /) -> bool: ...

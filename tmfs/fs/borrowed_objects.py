@@ -16,6 +16,8 @@ NAME = b"objects"
 
 
 class Borrowed:
+    """The backing of `.tm/objects`. It reads the object directories of the lending repositories."""
+
     def __init__(self, lenders: list[list[bytes]]) -> None:
         self._lenders = {b"%d" % index: directories for index, directories in enumerate(lenders)}
 

@@ -11,7 +11,7 @@ class Layers(msgspec.Struct, frozen=True):
 
     tree: bytes
     created: float
-    # Where the parent's ignored paths are read, and whether that name lasts only until the start.
+    # Where the parent's ignored files are read, and whether to hold that open since the path will not last.
     parent: str
     hold_parent: bool
     # The paths by which the parent's own files may refer to it.
@@ -21,6 +21,8 @@ class Layers(msgspec.Struct, frozen=True):
 
 
 class Launch(msgspec.Struct, frozen=True):
+    """The arguments of a file server, which the orchestrator writes to its standard input."""
+
     state: str
     workspace: str
     root: str

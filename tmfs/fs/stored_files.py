@@ -22,11 +22,13 @@ def make_status(identity: bytes, mode: int, size: int, nanoseconds: int) -> os.s
     number, seconds = stored_number(identity), nanoseconds // 10**9
     extra = {"st_blksize": 4096, "st_blocks": -(-size // 512), "st_rdev": 0}
     extra |= {"st_atime_ns": nanoseconds, "st_mtime_ns": nanoseconds, "st_ctime_ns": nanoseconds}
-    # One link, for directories too: that tells `find` not to count on it.
+    # A link count of 1 tells `find` that it cannot count subdirectories by it.
     return os.stat_result((mode, number, 0, 1, os.getuid(), os.getgid(), size, *[seconds] * 3), extra)
 
 
 class StoredFiles:
+    """Gives stored entries the stat data and the descriptors of real files."""
+
     def __init__(self, engine: Engine, scratch: str) -> None:
         self.engine = engine
         self._scratch = scratch

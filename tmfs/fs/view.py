@@ -1,4 +1,4 @@
-"""The reading half of a file system. Synchronous, and free of FUSE."""
+"""The reading half of a file system. It is synchronous, and knows nothing of FUSE."""
 
 import errno
 import os
@@ -46,8 +46,8 @@ class View:
             return list(entries.children)
         self._before_reading(directory)
         names = list(self.backing.names(directory.path()))
-        # Nodes are loaded as the listing is read, so that no one request takes long. It is the next
-        # listing that finds them all there.
+        # Nodes are loaded as the listing is read, so that no single request takes long. So a directory
+        # is marked complete only by a later listing, which finds them all loaded.
         entries.complete = directory.lifetime == LONG and entries.children.keys() == set(names)
         return names
 
@@ -79,7 +79,7 @@ class View:
         return node
 
     def _found_again(self, node: Node, parent: Node, status: os.stat_result) -> None:
-        """A known inode has turned up under a new name."""
+        """Called when a known inode turns up under a new name. A directory may not contain itself."""
         above: Node | None = parent
         while above is not None:
             if above is node:
@@ -136,7 +136,7 @@ class View:
         self.table.close(handle)
 
     def hold_open(self, handles: "tuple[Handle, ...] | list[Handle]") -> None:
-        """Really open files that were opened lazily, while their names and modes still allow it."""
+        """Open the files whose opening was put off, while their names and modes still allow it."""
         for handle in handles:
             if handle.descriptor is None and handle.node.directory is None:
                 with suppress(OSError, Deferred, TmfsError):

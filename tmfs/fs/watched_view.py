@@ -1,4 +1,4 @@
-"""Keeping a view, and the kernel's caches of it, true to changes that go around the mount."""
+"""Updating a view, and the kernel's caches of it, after changes that go around the mount."""
 
 import os
 from collections.abc import Container
@@ -15,7 +15,7 @@ from tmfs.paths import split
 
 
 class KernelCache(Protocol):
-    """Requests take effect later, from a thread that the loop never waits for."""
+    """The kernel's caches. Dropping takes effect later, in a thread that the serving loop never waits for."""
 
     def drop_entry(self, parent: int, name: bytes) -> None: ...
     def drop_inode(self, number: int, *, content: bool) -> None: ...
@@ -74,7 +74,7 @@ class WatchedView(View):
             self.go_blind()
 
     def go_blind(self) -> None:
-        """Without watches, nothing may be cached."""
+        """Stop caching anything, because without watches nothing reports outside changes."""
         if not self.blind:
             self.blind = True
             self.recorder.note_gap()
@@ -95,7 +95,7 @@ class WatchedView(View):
         self.recorder.standby.read_quiet(is_wanted)
 
     def distrust(self, path: bytes) -> None:
-        """A file has changed with no event."""
+        """Drop what is cached of a file that has changed without an inotify event."""
         self._refresh(path)
         self.recorder.suspect(path)
 

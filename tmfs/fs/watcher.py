@@ -25,6 +25,8 @@ _DEEPEST = 2048
 
 
 class Seen(enum.Enum):
+    """What inotify reported. Apart from CLOSE, each value is that of the operation to record."""
+
     CREATE = "create"
     DELETE = "delete"
     WRITE = "write"
@@ -34,7 +36,10 @@ class Seen(enum.Enum):
 
 
 class Watcher:
-    """Watches are held as (parent, name), so that renaming a directory costs one update."""
+    """Reports changes below a directory.
+
+    A watch is stored as its parent and its name, so that renaming a directory costs one update.
+    """
 
     def __init__(self, directory: RealDirectory, descend: PathTest) -> None:
         self._directory = directory
@@ -43,7 +48,7 @@ class Watcher:
         self._poll = select.poll()
         self._poll.register(self._inotify, select.POLLIN)
         self._watches: dict[int, tuple[int | None, bytes]] = {}
-        # Set when events were lost; cleared by whoever has made up for it.
+        # Set when events were lost. The caller clears it once it has made up for them.
         self.overflowed = False
         # Set for good once the system has no more watches to give.
         self.exhausted = False

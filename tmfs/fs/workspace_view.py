@@ -16,7 +16,7 @@ from tmfs.fs.writers import Writers
 from tmfs.ledger.events import ABSENT, Before, Op, Was, Write, Writer
 from tmfs.system.syscalls import RENAME_EXCHANGE, RENAME_NOREPLACE
 
-# The kernel has applied the rest, or they would change what the page cache's writes mean.
+# The kernel has already applied the other flags, or they would move the writes that it sends.
 _PASSED_FLAGS = os.O_ACCMODE | os.O_SYNC | os.O_DSYNC
 _SQLITE_ENDINGS = (b"-wal", b"-shm", b"-journal")
 
@@ -43,7 +43,10 @@ class WorkspaceView(WatchedView):
         return writer
 
     def _interrupt_database(self, parent: Node, name: bytes, writer: Writer) -> None:
-        """SQLite's files only make sense together, so a new author of one needs the versions of them all."""
+        """Keep all of a SQLite database's files when one of them gets a new author.
+
+        They only make sense together, so a version of one is of no use without the others of that moment.
+        """
         base = name.rpartition(b"-")[0] if name.endswith(_SQLITE_ENDINGS) else name
         children = parent.entries.children
         for ending in (b"", *_SQLITE_ENDINGS):
@@ -150,13 +153,13 @@ class WorkspaceView(WatchedView):
         self.catch_up()
         node, descriptor, writer = handle.node, self.descriptor(handle), handle.writer
         assert writer is not None
-        # The kernel picks an append's offset from its cached size, which an outside writer outdates.
+        # The kernel picks an append's offset from its cached size, which an outside write makes stale.
         to_end = handle.appends and (handle.offsets_stale or offset == os.fstat(descriptor).st_size)
         written = 0
 
         def write() -> None:
             nonlocal written
-            if to_end != handle.descriptor_appends:  # not RWF_APPEND, which portable builds of Python lack
+            if to_end != handle.descriptor_appends:  # Portable builds of Python lack RWF_APPEND.
                 fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND * to_end)
                 handle.descriptor_appends = to_end
             written = os.pwrite(descriptor, data, offset)
@@ -264,7 +267,7 @@ class WorkspaceView(WatchedView):
         self._alter(op, node, writer, harm, truncate, (size, None))
 
     def _guard_kept_link(self, node: Node, start: int, end: int | None) -> None:
-        """A deleted file that is still open is the very file that the quarantine keeps."""
+        """Call before changing a file. One that was deleted while open is the quarantine's own copy."""
         if node.kept_link:
             node.kept_link.keep(lambda: self._open_node(node, os.O_RDONLY), start, end)
 
@@ -280,7 +283,7 @@ class WorkspaceView(WatchedView):
         """Change a file in place, which changes it under all of its names."""
         paths = [b""] if node is self.root else node.paths()
         status = self.stat(node)
-        # Of several names, one that is not exempt from keeping decides.
+        # The content is kept if any of the file's names calls for that.
         path = max(paths, key=self.recorder.keeps_inside) if len(paths) > 1 else next(iter(paths), None)
         before = ABSENT if path is None else self.recorder.before(node, path, status, writer, harm, span)
         overwritten = authorship_of(node).overwritten if before.was is Was.PATCHED else None

@@ -158,8 +158,8 @@ class Writes:
 
     def quarantined_paths(self, last: int) -> list[bytes]:
         """The paths whose old content a write up to `last` put in the quarantine."""
-        marks = [_encode(Before(was))[:2] for was in (Was.KEPT, Was.PATCHED)]
-        sql = "SELECT DISTINCT path FROM writes WHERE id <= ? AND +workspace = ? AND substr(before, 1, 2) IN (?, ?)"
+        marks = [bytes([was]) for was in (Was.KEPT, Was.PATCHED)]
+        sql = "SELECT DISTINCT path FROM writes WHERE id <= ? AND +workspace = ? AND substr(before, 2, 1) IN (?, ?)"
         return self._db.all(bytes, sql, last, self._workspace, *marks)
 
     def last_of(self, paths: Iterable[bytes]) -> Iterator[WriteRow]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Kind(enum.IntEnum):
-    """The numbers are part of the store format."""
+    """What an entry is. The numbers are part of the store format."""
 
     FILE = 1
     LINK = 2
@@ -19,6 +19,8 @@ class Kind(enum.IntEnum):
 
 
 class Entry(NamedTuple):
+    """One name in a stored directory: its kind, its permission bits and the id of its content."""
+
     kind: Kind
     mode: int = 0
     id: bytes = b""
@@ -43,5 +45,5 @@ FILE_TYPES = {Kind.FILE: stat.S_IFREG, Kind.LINK: stat.S_IFLNK, Kind.DIRECTORY: 
 
 
 def shallow(entry: Entry | None) -> Entry | None:
-    """An entry as itself alone: a directory is its mode, whatever it holds."""
+    """An entry without what is below it, so that two directories with the same mode are equal."""
     return Entry(Kind.DIRECTORY, entry.mode) if entry and entry.is_directory else entry

@@ -52,6 +52,8 @@ _Row = tuple[bytes, bytes, bytes]  # Git mode, name, id
 
 
 class GitEngine(Engine):
+    """Stores a project's checkpoints as Git objects, and can share the packs of its repository."""
+
     name = "git"
 
     def prepare(self) -> None:

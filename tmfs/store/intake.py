@@ -1,7 +1,7 @@
-"""One sync for a checkpoint's small objects, in place of one for each file and directory.
+"""Making a checkpoint's small objects durable with one sync, instead of one for each.
 
-Their bytes are appended to this log and synced, and their own files are left for the kernel to write.
-After a power cut, the log says what those files must hold.
+Their bytes are appended to this log and synced, and their own files are left for the kernel to write. After
+a power cut, the log says what those files must hold.
 """
 
 import os
@@ -16,10 +16,12 @@ _FULL_BYTES = 32 << 20
 
 
 class Intake:
+    """The log of objects whose own files may not have reached the disk yet."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._end = 0
-        # The files and directories that the log vouches for.
+        # The files and directories that must be synced before the log is emptied.
         self.unsynced: set[str] = set()
 
     def replay(self) -> Iterator[tuple[bytes, bytes]]:
@@ -43,7 +45,7 @@ class Intake:
             for id, content in objects.items()
         ]
         with files.opened(self._path, os.O_WRONLY | os.O_CREAT) as descriptor:
-            os.lseek(descriptor, self._end, os.SEEK_SET)  # over whatever a failure left
+            os.lseek(descriptor, self._end, os.SEEK_SET)  # This overwrites a torn record.
             written = files.write_chunks(descriptor, [b"".join(records)])
             os.fsync(descriptor)
         self._end += written

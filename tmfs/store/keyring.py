@@ -21,7 +21,7 @@ _MOST_MEMORY = 1 << 28
 
 
 class Keys(NamedTuple):
-    """Data keys. None for a store that is plain."""
+    """The data key of each store, or None for one that is not encrypted."""
 
     state: bytes | None = None
     store: bytes | None = None

@@ -18,6 +18,8 @@ _manifest_decoder = msgspec.msgpack.Decoder(list[tuple[bytes, Entry]])
 
 
 class ManifestEngine(Engine):
+    """Stores each file and each listing as one compressed object."""
+
     name = "manifest"
 
     def __init__(self, directory: str) -> None:
@@ -59,7 +61,7 @@ class ManifestEngine(Engine):
 
 
 class SealedEngine(ManifestEngine):
-    """The same, encrypted. Names are keyed hashes, so nobody can confirm a guess at a file."""
+    """An encrypted manifest engine. Names are keyed hashes, so nobody can confirm a guess at a file."""
 
     name = "sealed"
 

@@ -28,6 +28,8 @@ class Tampered(Exception):
 
 
 class Seal:
+    """Encrypts and authenticates under one data key."""
+
     def __init__(self, key: bytes) -> None:
         self._key = key
         self._records = AESGCM(self.derive(b"records"))

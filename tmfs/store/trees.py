@@ -11,6 +11,8 @@ _FLUSH_EVERY = 5000
 
 
 class Change(NamedTuple):
+    """A path's entries in two trees. None means that the tree has nothing there."""
+
     path: bytes
     before: Entry | None
     after: Entry | None
@@ -86,7 +88,7 @@ def with_entries(engine: Engine, tree: bytes, entries: dict[bytes, Entry]) -> by
 
 
 class Copier:
-    """Copies trees from one engine to another, and each object once. The source may come from anyone."""
+    """Copies trees from one engine to another, each object once. The source is not trusted."""
 
     def __init__(self, source: Engine, target: Engine) -> None:
         self._source = source

@@ -9,6 +9,8 @@ FILE_SYSTEM_TYPE = b"fuse.tmfs"
 
 
 class Mount(NamedTuple):
+    """A tmfs mount, as the system's mount table shows it."""
+
     path: str
     device: int
     project: str

@@ -20,6 +20,8 @@ class Process(NamedTuple):
 
 
 class OpenFile(NamedTuple):
+    """A file that a process has open."""
+
     pid: int
     path: str
     writable: bool

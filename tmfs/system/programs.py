@@ -8,7 +8,7 @@ DSH_REQUIREMENT = "deepseek-harness-sdk==0.2.1rc2"
 
 
 def find(name: str) -> str | None:
-    """On the PATH, or beside this Python."""
+    """Look for a program on the PATH, and then beside this Python."""
     found = shutil.which(name, path=os.environ.get("PATH", "") + os.pathsep + os.path.dirname(sys.executable))
     return found and os.path.abspath(found)
 

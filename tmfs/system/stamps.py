@@ -1,17 +1,17 @@
 """The environment variables that mark a process as some tool call's."""
 
-# Set by `tmfs run`. DSH only lets a plugin set names that start with DSH_, hence the second.
+# `tmfs run` sets the first. The DSH plugin sets the second, since its names must start with DSH_.
 RUN_VARIABLE = "TMFS_CALL"
 DSH_VARIABLE = "DSH_TM_CALL"
-# Set by DSH itself, and all that its persistent shell carries.
+# DSH sets this itself. Its persistent shell carries no other mark.
 DSH_SESSION_VARIABLE = "DSH_SESSION_ID"
 # Set by Codex itself. A writer's hint is then the call's name after this prefix.
 CODEX_CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
 CALL_HINT_PREFIX = "call:"
 
-# Starts the stamp of a call that its agent carries out in its own process, and that may write anywhere.
+# The prefix of a stamp for a call that runs in the agent's own process, and may write anywhere.
 IN_PROCESS_PREFIX = "self-"
-# Starts the stamp of a call whose background job carries none, and is known by its first process.
+# The prefix of a stamp for a background job that carries no variable, and is known by its first process.
 JOB_PREFIX = "job-"
 
 # The orchestrator's own stamp. It records its restores itself, so the file server does not.

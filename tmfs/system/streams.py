@@ -8,11 +8,11 @@ import trio
 
 
 class LineTooLong(Exception):
-    pass
+    """The peer sent more than the limit without ending the line."""
 
 
 async def listen(path: str) -> trio.SocketListener:
-    """The directory that holds the socket is what keeps other users out."""
+    """Listen on a unix socket. The mode of the directory that holds it keeps other users out."""
     with suppress(FileNotFoundError):
         os.unlink(path)
     listener = trio.socket.socket(trio.socket.AF_UNIX)
@@ -23,6 +23,8 @@ async def listen(path: str) -> trio.SocketListener:
 
 
 class lines(AsyncIterator[bytes]):
+    """Iterates over the lines that arrive on a stream."""
+
     def __init__(self, stream: trio.SocketStream, limit: int | None) -> None:
         self._stream = stream
         self._limit = limit

@@ -27,7 +27,7 @@ def _call(name: str, *arguments: object) -> int:
 
 
 def memory_file() -> int:
-    """Portable builds of Python, such as conda's, have no `os.memfd_create`."""
+    """Open a new file in memory. Portable builds of Python, such as conda's, lack `os.memfd_create`."""
     return _call("memfd_create", b"tmfs", _MFD_CLOEXEC)
 
 

@@ -14,6 +14,7 @@ from tmfs.system.syscalls import RENAME_EXCHANGE
 DIRECTORIES = ("one", "two", "node_modules")
 NAMES = ("a", "b", "a-wal")
 PATHS = [f"{directory}/{name}" for directory in DIRECTORIES[:2] for name in NAMES] + ["node_modules/a"]
+ACTIONS = ["open"] * 2 + ["write"] * 4 + ["cut", "close", "mode", "remove", "move", "link", "swap", "barrier"]
 LARGEST = 40_000
 
 
@@ -43,9 +44,7 @@ class Model:
     def step(self):
         work, chance, named = self.work, self.chance, self.existing()
         thread, path, other = chance.choice(list(WRITERS)), *chance.sample(PATHS, 2)
-        action = chance.choice(
-            ["open", "open", "write", "write", "write", "write", "cut", "close", "mode", "remove", "move", "link", "swap", "barrier"]
-        )
+        action = chance.choice(ACTIONS)
         if action == "barrier":
             work.barrier()
             self.promise(PATHS)

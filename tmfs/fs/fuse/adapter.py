@@ -34,7 +34,10 @@ def _absence(lifetime: float) -> EntryAttributes:
 
 
 def handler(serve: Callable[Arguments, Reply]) -> Callable[Arguments, Coroutine[Any, Any, Reply]]:
-    """Make a request handler of a plain method. Any other exception would end the mount."""
+    """Turn a plain method into a request handler.
+
+    Every exception becomes an errno, because one that escaped would end the mount.
+    """
 
     @functools.wraps(serve)
     async def handle(*arguments: Any) -> Reply:
@@ -87,7 +90,11 @@ def _entry(node: Node) -> EntryAttributes:
 
 
 class Adapter(pyfuse3.Operations):
-    """Handlers that are left out answer ENOSYS, after which the kernel stops asking: flush, xattrs, poll."""
+    """Passes each request to the view that its node belongs to.
+
+    There are no handlers for flush, extended attributes or poll. pyfuse3 answers those with ENOSYS, after
+    which the kernel stops asking.
+    """
 
     supports_dot_lookup = False
 
@@ -257,14 +264,14 @@ class Adapter(pyfuse3.Operations):
                 reply(token, names[index], _attributes(node), index + 1)
                 continue
             try:
-                # Looked up now: a reply revives a name in the kernel, even one deleted since the listing.
+                # Look again, because a reply would revive a name that was deleted since the listing.
                 if (child := lookup(directory, names[index])) is None:
                     continue
                 attributes = child.attributes or _attributes(child)
             except (OSError, TmfsError):
                 if index == start_id:
                     raise
-                return  # the references given so far must reach the kernel; it asks again for the rest
+                return  # The entries so far must reach the kernel, which then asks for the rest.
             if not reply(token, names[index], attributes, index + 1):
                 return
             child.lookups += 1

@@ -18,6 +18,8 @@ _LONGEST_WAIT = 1.0
 
 
 class Invalidator:
+    """Tells the kernel to drop cached names and inodes, from a thread of its own."""
+
     def __init__(self) -> None:
         self._queue: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._unawaited = False

@@ -44,6 +44,8 @@ class BargingLock:
 
 
 class Pump:
+    """Offers the parts of trio that pyfuse3 uses, with a faster wait for the next request."""
+
     Lock = BargingLock
     ClosedResourceError = trio.ClosedResourceError
     open_nursery = staticmethod(trio.open_nursery)
@@ -58,7 +60,7 @@ class Pump:
         self._yield_at = 0.0
         # With one core, spinning only keeps the caller from running.
         self._spin = _SPIN if len(os.sched_getaffinity(0)) > 1 else 0
-        # Requests that wait for a thread. Spinning would starve it of the GIL, and them of their turn.
+        # How many requests wait for a thread. Spinning would keep the GIL from that thread.
         self.deferred = 0
 
     async def wait_readable(self, descriptor: int) -> None:

@@ -230,14 +230,14 @@ def main() -> None:
         return  # the orchestrator has died
     launch = msgspec.convert(json.loads(arguments), Launch)
     background.log_to(State(launch.state).log, "files")
-    warnings.simplefilter("ignore")  # printing one reads source files
-    os.umask(0)  # the kernel has applied the caller's
+    warnings.simplefilter("ignore")  # Printing a warning reads source files, maybe through this mount.
+    os.umask(0)  # The kernel has already applied the caller's umask.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:
         trio.run(FileServer(launch).serve)
     except TmfsError as error:
         background.report_start(error)
-    except OSError as error:  # as it started; later ones come in a group
+    except OSError as error:  # It failed to start. Later errors come in an exception group.
         background.report_start(from_os_error(error))
     except BaseException:
         log.exception("the file server failed")

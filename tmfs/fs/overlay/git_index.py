@@ -17,14 +17,17 @@ _LOW = 0xFFFFFFFF
 
 
 def with_stat_data(index: bytes, status_of: Callable[[bytes, bytes], os.stat_result | None]) -> bytes | None:
-    """`status_of(path, id)` vouches that a file with that stat data has that content. None if nothing changes."""
+    """The index with stat data filled in, or None if nothing changes.
+
+    `status_of(path, id)` gives a file's stat data if the file is known to hold that object.
+    """
     body, at = bytearray(index[:-_CHECKSUM]), _HEADER.size
     if len(body) < at or hashlib.sha1(body).digest() != index[-_CHECKSUM:]:
         return None
     signature, version, count = _HEADER.unpack_from(index)
     for _ in range(count if (signature, version) == (b"DIRC", 2) else 0):
         if any(index[at : at + _TIMES.size]):
-            return None  # Git has been here
+            return None  # Git has already filled it in.
         end = index.index(b"\0", at + _NAME_AT)
         if status := status_of(index[at + _NAME_AT : end], index[at + _ID_AT : at + _FLAGS_AT]):
             times = (*divmod(status.st_ctime_ns, 10**9), *divmod(status.st_mtime_ns, 10**9))

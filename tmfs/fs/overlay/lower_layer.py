@@ -15,7 +15,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.system import files
 
-# A fork has its own repository. And bytecode is trusted by its source's size and time, not its content.
+# A fork has its own repository. Python checks bytecode only by size and time, so the parent's could be stale.
 _NEVER_INHERITED = (b".git", b"__pycache__")
 # Where installers write down absolute paths: scripts, and editable installs.
 _HOLDS_PATHS = re.compile(
@@ -26,7 +26,7 @@ _SECOND = 10**9
 
 
 class Lower:
-    """Addressed by the paths that things had when the fork was made."""
+    """A fork's read-only layer. Its paths are those that files had when the fork was made."""
 
     def __init__(self, layers: Layers, stored: StoredFiles, mount_point: str) -> None:
         self._layers = layers
@@ -41,7 +41,10 @@ class Lower:
         self._relocated = functools.lru_cache(256)(self._relocate_file)
 
     def lenders(self) -> list[list[bytes]]:
-        """Those inside the parent are read as its other files are, without a second trip through FUSE."""
+        """The directories of Git objects that the fork borrows.
+
+        Those inside the parent are read like its other files, which saves a second trip through FUSE.
+        """
         return [
             [self._parent_path.sub(lambda _: self._parent, os.fsencode(path), 1) for path in paths]
             for paths in self._layers.lenders
@@ -61,7 +64,7 @@ class Lower:
         return entry is not None and entry.is_left_out
 
     def can_change(self, path: bytes) -> bool:
-        """Whether it is the parent's, or a directory with something of the parent's in it."""
+        """Whether `path` shows the parent's live files, or is a directory that holds some."""
         entry = self._find(path)
         if entry is None or not entry.is_directory:
             return entry is not None and entry.is_left_out
@@ -80,7 +83,7 @@ class Lower:
             stat.S_IFLNK,
         ):
             return None
-        # Older than the fork's sources, whenever the parent built it, so that `make` builds it again.
+        # It is shown as older than the fork's sources, so that `make` builds it again.
         earlier = (int(self._layers.created) - 1) * _SECOND + real.st_mtime_ns % _SECOND
         size, modified = real.st_size, min(real.st_mtime_ns, earlier)
         if kind == stat.S_IFLNK:
@@ -128,7 +131,7 @@ class Lower:
         return os.open(self._in_parent(path), files.READ) if content is None else files.in_memory(content)
 
     def chunks(self, path: bytes) -> Iterator[bytes]:
-        """Safe in any thread."""
+        """The content of a file. This may be called from any thread."""
         entry = self._existing(path)
         if not entry.is_left_out:
             yield from self._engine.chunks(entry.id)

@@ -1,7 +1,7 @@
 """A fork's backing: an upper directory of what it changed, over a lower layer that it never writes.
 
-Every change of names is one atomic step, either in the upper directory or in the log of hidden paths.
-What prepares for that step (a copy-up, hiding a path that the upper directory covers) shows no change.
+Every change of names is one atomic step, either in the upper directory or in the log of hidden paths. The
+steps that prepare for it, such as copying a file up, change nothing that a program can see.
 """
 
 import errno
@@ -80,6 +80,8 @@ class LayerLog:
 
 
 class Overlay(RealDirectory):
+    """Shows the upper directory over the lower layer, and copies a file up before it is changed."""
+
     def __init__(self, upper: int, lower: Lower, directory: str) -> None:
         """`directory` is the fork's own, on the upper directory's file system."""
         super().__init__(upper)
@@ -169,7 +171,7 @@ class Overlay(RealDirectory):
         return SHORT if lower is not None and self._lower.can_change(lower) else LONG
 
     def _complete_index(self, path: bytes) -> None:
-        """At its first read, and not when the fork is made, since this takes time for every file."""
+        """Fill in a Git index's stat data. It takes time for every file, so it waits for the first read."""
         top = path.removesuffix(b".git/index")
 
         def complete() -> None:
@@ -302,7 +304,7 @@ class Overlay(RealDirectory):
             os.utime(split(path)[0] or b".", dir_fd=self.root)
 
     def rename(self, source: bytes, target: bytes, flags: int) -> None:
-        """The caller has made writable whatever moves."""
+        """The caller must first have made writable whatever moves."""
         self._provide_parent(target)
         self._unmoor(source)
         if flags & RENAME_EXCHANGE:
@@ -316,7 +318,7 @@ class Overlay(RealDirectory):
             self._merged = {b"": b""}
 
     def _unmoor(self, path: bytes) -> None:
-        """Make what is at `path` independent of where it is."""
+        """Prepare to move `path`: a directory notes where its lower files are, and the old name is hidden."""
         lower = self._merged_with(path) if self._is_directory(path) else None
         if lower is not None and self._lower.lstat(lower) and self._origin(path) is None:
             with self._quietly_in(path):
