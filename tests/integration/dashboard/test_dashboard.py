@@ -5,52 +5,15 @@ import os
 import re
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 from support import trees
-from support.browser import chromium, new_page
+from support.browser import new_page
+from support.dashboard import click, confirm, entry, free_port, turn, visit
 from support.space import Space, kill
 
 import tm_plugin.dashboard
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, space):
-    with new_page(browser) as page:
-        yield page
-
-
-def visit(page, space):
-    page.goto(space.do("status")["dashboard"])
-    expect(page.locator(".inspector h1")).to_be_visible()
-
-
-def turn(space, prompt, *scripts, **options):
-    with space.turn(prompt=prompt, **options) as call:
-        for script in scripts:
-            call(script)
-    return space.exact()
-
-
-def entry(page, text):
-    return page.locator(".timeline .row", has_text=text).first
-
-
-def click(page, area, name):
-    page.locator(area).get_by_role("button", name=name, exact=True).click()
-
-
-def confirm(page, name):
-    click(page, "dialog", name)
-    expect(page.locator("dialog")).to_have_count(0)
 
 
 def test_preview_rewind_and_redo(space, page):
@@ -240,6 +203,7 @@ def test_a_long_list_holds_only_the_rows_in_view(space, page):
 
 
 def test_it_says_what_is_wrong_in_either_language(browser, space):
+    space.configure(webPort=free_port())
     url = space.do("status")["dashboard"]
     with new_page(browser, locale="zh-CN", color_scheme="dark") as page:
         page.goto(url.partition("?")[0])
