@@ -62,7 +62,8 @@ def find_workspace(directory: str, *, create: bool = False) -> Location:
             "STATE_MISSING",
             f"{location.root} is mounted by tmfs, but its history is not in {state_home()}.",
             "Set TMFS_STATE_DIR as it was for the mount. If the history was deleted, "
-            f"run `fusermount3 -uz {location.root}` and mount again; your files are intact.",
+            f"run `fusermount3 -uz {location.root}` and mount again. "
+            "That changes no file, but without the history tmfs cannot bring back any that were deleted.",
         )
     return location
 

@@ -59,7 +59,7 @@ def test_every_example_parses():
 
 def test_every_argument_reaches_its_handler():
     for command in COMMANDS.values():
-        arguments = dict.fromkeys(parameter.name for parameter in command.parameters)
+        arguments = dict.fromkeys(parameter.name for parameter in command.parameters if not parameter.ignored)
         assert inspect.signature(Terminal.command).bind(None, command.name, **arguments)
         assert inspect.signature(command.load()).bind_partial(None, **arguments)
 

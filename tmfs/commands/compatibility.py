@@ -105,7 +105,7 @@ def shadow_migrate(context: Context) -> Reply[MigratedReply]:
     return _migrated(context, "store", "checkpoints")
 
 
-def quarantine_migrate(context: Context, backup: str | None = None) -> Reply[MigratedReply]:
+def quarantine_migrate(context: Context) -> Reply[MigratedReply]:
     return _migrated(context, "quarantine", "quarantine")
 
 

@@ -14,4 +14,5 @@ def dispatch(command: Command, given: object, arguments: dict[str, Any]) -> Any:
     # The rest of a line is passed on as it was typed, so the table does not describe it.
     described = {name: value for name, value in arguments.items() if not (command.rest and name == "words")}
     parse.check_arguments(command, described)
-    return command.load()(given, **arguments)
+    ignored = {parameter.name for parameter in command.parameters if parameter.ignored}
+    return command.load()(given, **{name: value for name, value in arguments.items() if name not in ignored})

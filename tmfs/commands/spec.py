@@ -39,6 +39,8 @@ class Parameter(NamedTuple):
     least: int = 1
     # The only words that it accepts, if it is limited to some.
     choices: tuple[str, ...] = ()
+    # It is accepted for compatibility, and never reaches the handler.
+    ignored: bool = False
 
     @property
     def flags(self) -> list[str]:

@@ -22,7 +22,7 @@ def test_the_command_that_a_dry_run_offers_does_what_it_showed(space):
 def test_a_prune_is_refused_if_a_checkpoint_on_its_list_has_come_into_use(space):
     space.agent("echo 1 > a")
     space.agent("echo 2 > b")
-    shown = space.do("prune", "0", "--dry-run")
+    shown = space.do("prune", "0", "--dry-run", "--compact-history")
     space.fork("back", shown["wouldRemoveCheckpointIds"][0])
     count = space.do("storage")["checkpoints"]
     space.refused("RESTORE_PLAN_INVALID", "prune", "--plan", shown["plan"])

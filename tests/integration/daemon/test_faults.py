@@ -180,6 +180,7 @@ def test_a_deleted_state_directory(space):
     files = space.exact()
     refusal = space.json("checkpoint")["error"]
     assert refusal["code"] == "STATE_MISSING" and f"fusermount3 -uz {space.path}" in refusal["message"]
+    assert "intact" not in refusal["message"]  # data/a.csv is gone, and tmfs cannot know
     mounts.detach(str(space.path))
     space.do("mount")
     space.agent("rm app.py")

@@ -37,8 +37,7 @@ def test_comparing_a_project_with_its_fork_gives_the_answer_of_diff(space, page)
     page.locator(".change", has_text="app.py").click()
     expect(page.locator(".code .added .text")).to_have_text(["fork"])
     expect(page.locator(".authors")).to_have_text("try: forked · Turn 1 · bash")
-    page.get_by_label("app.py").click()
-    expect(page.get_by_role("button", name="Restore 1 path")).to_be_hidden()  # live files are no checkpoint
+    expect(page.get_by_label("app.py")).to_be_hidden()  # nothing can be restored from live files
 
 
 def test_a_call_shows_its_own_changes_or_that_they_are_not_known(space, page):

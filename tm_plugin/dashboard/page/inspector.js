@@ -109,7 +109,7 @@ export class Inspector {
   }
 
   tickFile() {
-    if (this.#changes.element.isConnected) this.#changes.tickSelected()
+    if (this.#changes.element.isConnected && this.#source) this.#changes.tickSelected()
   }
 
   untick() {
@@ -170,6 +170,7 @@ export class Inspector {
   #showChanges(fields, { changes, authors, old, new: now }) {
     this.#loaded = fields
     this.#source = old?.checkpoint
+    this.#changes.element.classList.toggle('no-ticks', !this.#source)
     this.#showsLive = [old, now].some((side) => side && !side.checkpoint)
     const isOthers = (change) => change.authors.length > 0 && change.authors.every((index) => isNeighbour(this.#entry, authors[index]))
     const shown = this.#comparing ? changes : changes.filter((change) => !isOthers(change))

@@ -57,8 +57,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
       h('.segments', { role: 'radiogroup', 'aria-label': t('mode') }, radios.map((radio) => h('label', null, radio, t(`mode.${radio.value}`)))),
       option('preserve_hand_edits'),
       option('delete_new_ignored'),
-      button(t('cancel'), () => dialog.close(), { class: 'push' }),
-      confirm,
+      h('.choices.push', null, button(t('cancel'), () => dialog.close()), confirm),
       modeHint),
   ], 'wide')
   show(changes.element, blank(t('loading')))

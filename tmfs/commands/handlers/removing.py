@@ -25,7 +25,6 @@ def prune(
     keep: int = retention.KEEP,
     older_than: str | None = None,
     abandoned_branches: bool = False,
-    compact_history: bool = False,
     repack_shadow: bool = False,
     dry_run: bool = False,
     plan: str | None = None,

@@ -3,7 +3,11 @@
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 
 COMPACT_HISTORY = Parameter(
-    "compact_history", "--compact-history", "has no effect: history is always compacted", Takes.SWITCH
+    "compact_history",
+    "--compact-history",
+    "has no effect: history is always compacted",
+    Takes.SWITCH,
+    ignored=True,
 )
 
 QUESTIONS: tuple[Command, ...] = (
@@ -45,7 +49,11 @@ MIGRATIONS: tuple[Command, ...] = (
         "tmfs.commands.compatibility:quarantine_migrate",
         (
             Parameter(
-                "backup", "KEY", "has no effect: all of it is encrypted together", repeat=Repeat.OPTIONAL
+                "backup",
+                "KEY",
+                "has no effect: all of it is encrypted together",
+                repeat=Repeat.OPTIONAL,
+                ignored=True,
             ),
         ),
         ("quarantine-migrate",),
