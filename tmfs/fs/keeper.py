@@ -3,10 +3,13 @@
 import functools
 import os
 
+import msgspec
+
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.deferred import Slow
 from tmfs.fs.nodes import Authorship
 from tmfs.fs.overwritten import Overwritten
+from tmfs.fs.standby import Copy
 from tmfs.ledger.events import Before, Was
 from tmfs.store import quarantine
 from tmfs.store.quarantine import NotKept, Quarantine
@@ -60,13 +63,21 @@ class Keeper:
             except OSError as error:
                 return _lost(status, error.strerror)
             if state is None or files.occupied(status) <= _LARGEST_INLINE_COPY:
-                return self.copy_and_close(descriptor, status, regenerable)
-            state.copy = Slow(lambda: self.copy_and_close(descriptor, status, regenerable))
+                return self._copy_and_close(descriptor, status, regenerable)
+            state.copy = Slow(lambda: self._copy_and_close(descriptor, status, regenerable))
         kept = state.copy.result()
         state.copy = None
         return kept
 
-    def copy_and_close(self, descriptor: int, status: os.stat_result, regenerable: bool = False) -> Before:
+    def from_memory(self, copy: Copy) -> Before:
+        """Keep a file that has already been overwritten from beneath the mount."""
+        try:
+            kept = self._copy_and_close(files.in_memory(copy.content), copy.status)
+        except OSError as error:
+            kept = _lost(copy.status, error.strerror)
+        return msgspec.structs.replace(kept, modified=copy.status.st_mtime_ns, attributes=copy.attributes)
+
+    def _copy_and_close(self, descriptor: int, status: os.stat_result, regenerable: bool = False) -> Before:
         try:
             name = self._quarantine.copy(descriptor, status.st_size, regenerable=regenerable)
         except NotKept as reason:

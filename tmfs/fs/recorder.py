@@ -13,8 +13,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from tmfs.errors import TmfsError
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.keeper import Keeper
@@ -232,10 +230,7 @@ class Recorder:
             return
         before = before_of(self._held(path)) if self._tree and path not in self._dirty else UNOBSERVED
         if before is UNOBSERVED and (copy := self.standby.take(path)):
-            kept = self.keeper.copy_and_close(files.in_memory(copy.content), copy.status)
-            before = msgspec.structs.replace(
-                kept, modified=copy.status.st_mtime_ns, attributes=copy.attributes
-            )
+            before = self.keeper.from_memory(copy)
         self.record(None, [Write(time.time(), op, path, before, None, None, shared_inode(status))])
         self._last_outside.add(path)
 
@@ -248,6 +243,7 @@ class Recorder:
         """Have the next capture read `path`, without saying that anyone wrote it."""
         self._dirty[path] = self._epoch
         self._suspects.add(path)
+        self._outdate_standby(path, None)
 
     def note_gap(self) -> None:
         """Some changes went unrecorded, so the last capture no longer says what any file holds."""

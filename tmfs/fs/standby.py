@@ -85,7 +85,7 @@ class Standby:
         quiet = list(itertools.takewhile(lambda path: self.waiting[path] <= due, self.waiting))
         # An edit tends to come just before or just after a burst of generated files.
         for path in {*quiet[:_READ_AT_ONCE], *quiet[-_READ_AT_ONCE:]}:
-            del self.waiting[path]
+            self.waiting.pop(path, None)
             if path not in self.copies and (copy := self._read(path, is_wanted)):
                 self.copies[path] = copy
                 self._bytes += len(copy.content) + _COPY_BYTES
