@@ -1,9 +1,9 @@
 """What a handler is given: the workspace, the caller's place in it, and a way to reach live agents."""
 
 import os
-from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from tmfs.agents.hosts import Host
 from tmfs.commands.callers import Caller
 from tmfs.errors import TmfsError
 from tmfs.ledger.ledger import Ledger
@@ -12,22 +12,6 @@ from tmfs.ledger.turns import Session
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
-
-
-class Host(Protocol):
-    """A running agent that holds a conversation."""
-
-    @property
-    def pid(self) -> int: ...
-
-    @property
-    def can_fork(self) -> bool: ...
-
-    def hold(self) -> AbstractContextManager[None]:
-        """Keep the conversation from starting a turn. Refuses if it is in one."""
-
-    def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
-        """Start a session with the log of `session` up to `anchor`, here or in `cwd`, and return its id."""
 
 
 class Orchestrator(Protocol):
@@ -85,6 +69,14 @@ class Context(NamedTuple):
                 [given],
             )
         return path
+
+    def typed_path(self, path: bytes) -> str:
+        """How this caller would give a path of the workspace as an argument."""
+        here = self.workspace.relative(".", self.cwd)
+        if here is None:
+            return os.path.join(self.workspace.path, os.fsdecode(path))
+        typed = os.fsdecode(os.path.relpath(b"/" + path, b"/" + here))
+        return f"./{typed}" if typed.startswith(("-", "~")) else typed
 
     def outside_path(self, given: str) -> str:
         """An absolute path, which need not be in the workspace."""

@@ -46,7 +46,7 @@ class Orchestrator:
         self._chores = Chores(self._service)
         for workspace in workspaces:
             try:
-                journal.recover_interrupted(workspace)
+                journal.recover_interrupted(project, workspace)
             except (TmfsError, OSError) as error:  # The next restore tries again, and tells its user.
                 log.warning("an interrupted restore is not finished yet: %s", error)
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import trio
 
+from tmfs.agents.hosts import Host
 from tmfs.commands.callers import Caller
-from tmfs.commands.context import Context, Host
+from tmfs.commands.context import Context
 from tmfs.commands.dispatch import dispatch
 from tmfs.commands.render.text import Reply
 from tmfs.commands.spec import Command

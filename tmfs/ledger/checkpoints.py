@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -191,15 +191,18 @@ class Checkpoints:
         ) SELECT checkpoints.* FROM below CROSS JOIN checkpoints USING (id) WHERE kind = ? ORDER BY id"""
         return self._db.all(_checkpoint, sql, checkpoint.id, kind)
 
-    def common_ancestor(self, one: Checkpoint, other: Checkpoint) -> Checkpoint | None:
-        """The newest ancestor of both, counting adoptions. A parent's id is always lower than its child's."""
+    def common_ancestor(
+        self, one: Checkpoint, other: Checkpoint, unmerged: Container[int] = ()
+    ) -> Checkpoint | None:
+        """The newest ancestor of both. Adopts count, except those that ended in the checkpoints `unmerged`."""
+        # A parent's id is always lower than its child's.
         sides = {one.id: 1}
         sides[other.id] = sides.get(other.id, 0) | 2
         while sides:
             newest = self.get(max(sides))
             if (side := sides.pop(newest.id)) == 3:
                 return newest
-            for parent in filter(None, (newest.parent, newest.merged)):
+            for parent in filter(None, (newest.parent, None if newest.id in unmerged else newest.merged)):
                 sides[parent] = sides.get(parent, 0) | side
         return None
 

@@ -8,28 +8,60 @@ from tmfs.effects import detection
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import RepositoryState
 from tmfs.paths import ancestors, printable, within
-from tmfs.restore.plan import DRIFT, Conflict, Plan
-from tmfs.restore.spans import Role
+from tmfs.protocol.restore_modes import Mode
+from tmfs.restore import databases
+from tmfs.restore.plan import Plan
+from tmfs.restore.verdicts import Conflict, Finish, Left, Obstacle, PutBack
+from tmfs.restore.versions import is_regular
+from tmfs.restore.work import Turns
 from tmfs.system import processes
+from tmfs.system.processes import OpenFile
 
 _OBJECTS = b".git/objects/"
 
 
-def check_open_files(plan: Plan, ignored: set[bytes]) -> None:
-    """A process that has a replaced file open would go on writing to nowhere."""
-    workspace = plan.workspace
-    replaced = {change.path for change in plan.changes if change.before and change.before.has_content}
+def check_open_files(plan: Plan) -> None:
+    """A process that has a replaced file open would go on writing to nowhere, or corrupt a database."""
+    workspace, put_backs = plan.workspace, plan.put_backs
+    replaced = {v.path: v for v in put_backs if is_regular(v.live) and not v.is_rename}
+    # A database is in use through any of its files, even those that would stay as they are.
+    watched = replaced | {
+        v.unit + ending: v
+        for v in put_backs
+        if v.unit and v.is_database
+        for ending in (b"", *databases.SIDE_FILES)
+    }
     writing = workspace.last_barrier.writing
-    if not replaced or (writing is not None and replaced.isdisjoint((*ignored, *writing))):
+    is_captured = all(
+        is_regular(v.live) and v.live.content.stored_id and not v.unit for v in watched.values()
+    )
+    if is_captured and writing is not None and watched.keys().isdisjoint(writing):
         return
-    for file in processes.open_files(workspace.path, workspace.real_path):
-        path = os.fsencode(file.path)
-        if path in replaced and path in ignored:
-            replaced.remove(path)
-            plan.drop(path)
-            plan.left[path] = f"ignored, and open in {processes.describe(file.pid)}"
-        elif path in replaced and file.writable and plan.options.mode != "force":
-            plan.conflicts[path] = Conflict(DRIFT, f"open for writing in {processes.describe(file.pid)}")
+    for file in processes.open_files(workspace.path, workspace.real_path) if watched else ():
+        put_back = watched.get(os.fsencode(file.path))
+        if (
+            put_back
+            and plan.verdicts[put_back.path] is put_back
+            and (verdict := _if_open(plan, put_back, file))
+        ):
+            plan.overrule(put_back, verdict)
+
+
+def _if_open(plan: Plan, put_back: PutBack, file: OpenFile) -> Left | Conflict | None:
+    path, options, holder = put_back.unit or put_back.path, plan.options, processes.describe(file.pid)
+    ignored = plan.past.is_ignored_in(plan.snapshot.tree, put_back.path)
+    if put_back.is_database or databases.is_database(put_back.live):
+        reason, stays = f"a database that is open in {holder}; stop that first", True
+    elif ignored and put_back.unit is None and not plan.selection.recovery:
+        reason, stays = f"ignored, and open in {holder}; stop that first", True
+    elif file.writable and (ignored or not options.mode.forces):
+        reason, stays = f"open for writing in {holder}", ignored or options.preserve_hand_edits
+    else:
+        return None
+    if plan.selection.recovery or not stays:
+        return Conflict(path, Obstacle.DRIFT, reason, is_open=True)
+    flags = ["--force"] * put_back.forced + ["--delete-new-ignored"] * options.delete_new_ignored
+    return Left(path, reason, Finish(tuple(flags)))
 
 
 def check_staged(plan: Plan) -> None:
@@ -37,39 +69,41 @@ def check_staged(plan: Plan) -> None:
 
     `git status` rewrites the index too, so the evidence is who added the staged object.
     """
-    workspace, aim = plan.workspace, plan.aim
-    if plan.options.mode != "safe" or not plan.changes:
+    workspace, put_backs = plan.workspace, plan.put_backs
+    if plan.options.mode is not Mode.SAFE or not put_backs or not plan.selection.work:
         return
     added = {
         row.path[len(_OBJECTS) :].replace(b"/", b""): row
-        for row in workspace.ledger.writes.created_under(_OBJECTS[:-1], aim.base.captured)
-        if row.is_foreign and aim.role_of(row) is Role.DRIFT
+        for row in workspace.ledger.writes.created_under(_OBJECTS[:-1], plan.selection.base.captured)
+        if row.is_foreign
     }
     repository = workspace.capturer.repository(b"") if added else None
-    for change in plan.changes if repository else ():
+    for put_back in put_backs if repository else ():
         assert repository is not None
-        if row := added.get((repository.staged_object(change.path) or "").encode()):
-            why = f"staged by {Authors(workspace.ledger).describe(row)}"
-            if plan.options.preserve_hand_edits:
-                plan.drop(change.path)
-                plan.left[change.path] = why
-            else:
-                plan.conflicts[change.path] = Conflict(DRIFT, why)
+        if row := added.get((repository.staged_object(put_back.path) or "").encode()):
+            path, reason = put_back.path, f"staged by {Authors(workspace.ledger).describe(row)}"
+            stays = plan.options.preserve_hand_edits
+            plan.overrule(
+                put_back,
+                Left(path, reason, Finish()) if stays else Conflict(path, Obstacle.DRIFT, reason, True),
+            )
 
 
 def check_repositories(plan: Plan) -> None:
     """Files from one branch must not land on another, nor in the middle of a merge."""
-    now = plan.snapshot.repositories
-    then = now if plan.aim.merged else plan.aim.base.repositories  # a merge may go onto any branch
-    touched = {top for change in plan.changes for top in ancestors(change.path) if top in now}
-    touched |= {top for top in now if any(within(path, top) for path in plan.conflicts)}
+    now, selection = plan.snapshot.repositories, plan.selection
+    if selection.recovery:
+        return
+    then = now if selection.merged else selection.base.repositories  # a merge may go onto any branch
+    touched = {top for put_back in plan.put_backs for top in ancestors(put_back.path) if top in now}
+    touched |= {top for top in now if any(within(conflict.path, top) for conflict in plan.conflicts)}
     for top in sorted(touched | ({b""} & now.keys())):
         git = f"git -C {shlex.quote(printable(top))}" if top else "git"
         plan.blocker = plan.blocker or _blocker(git, then.get(top), now[top])
         if top in then and then[top].head != now[top].head:
             where = f" of {printable(top)}" if top else ""
             plan.notes.append(
-                f"HEAD{where} has moved since {plan.aim.base.name}: files go back, and commits stay."
+                f"HEAD{where} has moved since {selection.base.name}: files go back, and commits stay."
             )
 
 
@@ -89,8 +123,25 @@ def _blocker(git: str, then: RepositoryState | None, now: RepositoryState) -> Tm
 
 
 def check_effects(plan: Plan) -> None:
-    aim = plan.aim
-    if aim.merged is None:  # adopting takes nothing back
-        plan.effects = detection.left_behind(plan.workspace.ledger, aim.target, aim.turns, aim.calls)
+    selection = plan.selection
+    if selection.work:  # an adopt or a recovery takes nothing back
+        calls = selection.work.calls if isinstance(selection.work, Turns) else None
+        plan.effects = detection.left_behind(plan.workspace.ledger, selection.target, selection.turns, calls)
     if plan.options.require_effects_resolved or plan.workspace.settings.require_effects_resolved:
         plan.blocker = plan.blocker or plan.effects.refusal()
+
+
+def check_side_files(plan: Plan) -> None:
+    """SQLite would replay a log of one version of a database over another.
+
+    The planner takes a database's files back together, so this finds only those whose log it could not see.
+    """
+    is_recorded = plan.workspace.tracker.mount is not None and not plan.selection.incoming
+    for put_back in () if is_recorded else plan.put_backs:
+        sides = (plan.outcome_at(put_back.path + ending) for ending in (databases.WAL, databases.JOURNAL))
+        if (
+            any(side is not None and databases.is_pending(side) for side in sides)
+            and not put_back.is_database
+        ):
+            reason = "a database with changes that are still in its log; open and close it first"
+            plan.overrule(put_back, Left(put_back.path, reason, Finish(("--force",))))

@@ -3,42 +3,55 @@
 from collections.abc import Iterator
 
 from tmfs.agents.authors import Authors
-from tmfs.paths import within
+from tmfs.paths import ancestors, in_git_directory, within
+from tmfs.protocol.restore_modes import Mode
+from tmfs.restore.judge import FORCE, replacing
 from tmfs.restore.merge import Merger
-from tmfs.restore.past import Unknown, version_of
-from tmfs.restore.plan import DRIFT, MERGE_CONFLICT, Conflict, Plan
+from tmfs.restore.plan import Plan
+from tmfs.restore.verdicts import AlreadyOut, Conflict, Finish, Left, Obstacle, PutBack, Verdict
+from tmfs.restore.versions import Unknown, Version, is_directory, same
+from tmfs.settings import PreservedPaths
 from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Kind
 from tmfs.store.trees import Change
 
 
-def merge_incoming(plan: Plan, merger: Merger, old: bytes, new: bytes) -> None:
-    options = plan.options
-    for path, before, after in _changes(plan.workspace.engine, old, new):
-        if path in plan.conflicts or not any(within(path, selected) for selected in plan.aim.paths):
-            continue
-        base, ours, theirs = version_of(before), plan.outcome_at(path), version_of(after)
-        if ours == theirs:
-            continue
-        both = ours != base and not (
-            ours and not isinstance(ours, Unknown) and ours.is_directory and theirs is None
-        )
-        if both and options.preserve_hand_edits:
-            plan.left[path] = _changed_here(plan, path)
-        elif (
-            ours == base
-            or options.mode == "force"
-            or isinstance(ours, Unknown)
-            or isinstance(theirs, Unknown)
-        ):
-            plan.want(path, theirs)
-        elif both and options.mode == "safe":
-            plan.conflicts[path] = Conflict(DRIFT, _changed_here(plan, path))
-        elif isinstance(merged := merger.merge(base, ours, theirs), Unknown):
-            plan.conflicts[path] = Conflict(MERGE_CONFLICT, f"{merged.reason}; {_changed_here(plan, path)}")
-        else:
-            plan.want(path, merged)
+def merge_in(plan: Plan, merger: Merger, mode: Mode, preserved: PreservedPaths) -> None:
+    assert plan.selection.incoming is not None
+    (old, new), named = plan.selection.incoming, plan.selection.paths or (b"",)
+    for path, before, after in _changes(plan.workspace.engine, old.tree, new.tree):
+        if any(within(path, each) for each in named) and not isinstance(plan.verdicts.get(path), Conflict):
+            base, theirs = plan.past.of_entry(before), plan.past.of_entry(after)
+            if not same(plan.outcome_at(path), theirs):
+                plan.verdicts[path] = _verdict(plan, merger, mode, path, base, theirs)
+    if plan.selection.merged is not None and new.workspace != plan.workspace.name:
+        for path in _ignored_written(plan, preserved):
+            plan.verdicts[path] = Left(path, f"ignored, so it stays in {plan.selection.what}", None)
+
+
+def _verdict(plan: Plan, merger: Merger, mode: Mode, path: bytes, base: Version, theirs: Version) -> Verdict:
+    ours = plan.outcome_at(path)
+    if same(ours, base) or (is_directory(ours) and theirs is None) or isinstance(theirs, Unknown):
+        return _put(plan, path, theirs)
+    merged, why = merger.merge(base, ours, theirs), _changed_here(plan, path)
+    failure = merged if isinstance(merged, Unknown) else None
+    if plan.options.preserve_hand_edits:
+        return Left(path, why, FORCE if failure else Finish())
+    if mode is Mode.FORCE or (failure and mode.forces) or isinstance(ours, Unknown):
+        return _put(plan, path, theirs)
+    if mode is Mode.SAFE:
+        return Conflict(path, Obstacle.DRIFT, why, not failure, ours, theirs)
+    if failure:
+        return Conflict(path, Obstacle.MERGE, f"{failure.reason}; {why}", False, ours, theirs)
+    verdict = _put(plan, path, merged)
+    return verdict._replace(merged=True) if isinstance(verdict, PutBack) else verdict
+
+
+def _put(plan: Plan, path: bytes, version: Version) -> Verdict:
+    """It records no reversal, so the restore's write is a change of its own."""
+    live = plan.past.live(path)
+    return AlreadyOut(path) if same(live, version) else replacing(path, live, version)
 
 
 def _changes(engine: Engine, old: bytes, new: bytes) -> Iterator[Change]:
@@ -57,3 +70,12 @@ def _changes(engine: Engine, old: bytes, new: bytes) -> Iterator[Change]:
 def _changed_here(plan: Plan, path: bytes) -> str:
     rows = plan.workspace.ledger.writes.newest_under(path, 1)
     return "changed here too" + (f", by {Authors(plan.workspace.ledger).describe(rows[0])}" if rows else "")
+
+
+def _ignored_written(plan: Plan, preserved: PreservedPaths) -> set[bytes]:
+    """The topmost ignored paths that were written in the fork and are worth keeping."""
+    head, found = plan.selection.target, set()
+    for path in plan.workspace.ledger.of(head.workspace).writes.paths():
+        if not in_git_directory(path) and path not in preserved:
+            found.update([p for p in (path, *ancestors(path)) if plan.past.is_ignored_in(head.tree, p)][-1:])
+    return found

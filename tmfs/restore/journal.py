@@ -15,182 +15,212 @@ from tmfs.capture.live_files import read_path
 from tmfs.capture.trackers import Barrier
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
-from tmfs.ledger.events import Op, Write, before_of, op_of
-from tmfs.ledger.restores import RestoreState
+from tmfs.ledger.events import Op, Was, Write, before_of
+from tmfs.ledger.restores import Restore, RestoreState
 from tmfs.ledger.turns import Position
 from tmfs.ledger.writes import Author, Evidence
-from tmfs.paths import RESTORE_STAGING_PREFIX, printable, split
-from tmfs.restore.apply import Applier, Interfered, reverse
-from tmfs.restore.plan import DRIFT, Plan
-from tmfs.store.entry import Entry
-from tmfs.store.trees import Change
+from tmfs.paths import RESTORE_STAGING_PREFIX, printable
+from tmfs.restore import apply, lineage
+from tmfs.restore.apply import Applier
+from tmfs.restore.plan import Plan
+from tmfs.restore.sources import Interfered
+from tmfs.restore.steps import Jobs
+from tmfs.restore.versions import File
+from tmfs.store.entry import Entry, Kind
+from tmfs.store.quarantine import Quarantine
+from tmfs.system.fault_points import Point, reach
+from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
+    """A finished restore, the checkpoints around it, and where it left the conversation."""
+
+    name: str
     rescue: Checkpoint
     result: Checkpoint
     position: Position | None
 
 
 class _Journal:
-    def __init__(
-        self, workspace: Workspace, id: int, staging: bytes, steps: list[Change], state: RestoreState
-    ) -> None:
+    def __init__(self, workspace: Workspace, quarantine: Quarantine, restore: Restore) -> None:
         self._workspace = workspace
-        self.id = id
-        self._staging = staging
-        self._steps = steps
-        self.state = state
+        self._quarantine = quarantine
+        self._id, self._staging, self._steps = restore.id, restore.staging, restore.steps
+        self.state = restore.state
 
-    def advance(self, state: RestoreState) -> None:
-        self._workspace.ledger.restores.advance(self.id, state)
+    def _advance(self, state: RestoreState) -> None:
+        self._workspace.ledger.restores.advance(self._id, state)
         self.state = state
 
     @contextmanager
-    def applier(self) -> Iterator[Applier]:
-        workspace = self._workspace
-        with workspace.opened_for_writing() as root:
-            yield Applier(workspace, root, self._staging, self._steps)
+    def _applier(self) -> Iterator[Applier]:
+        with self._workspace.opened_for_writing() as root:
+            yield Applier(self._workspace, root, self._staging, self._steps, self._quarantine)
 
-    def apply(self) -> None:
+    def apply(self, jobs: Jobs, kept: dict[int, bytes]) -> None:
+        """It adds to `kept` the quarantine's name for each displaced file that is not in the store."""
         if not self._steps:
             return
-        with self.applier() as applier:
-            for operation in applier.unlocking():
-                operation.do()
-            applier.stage()
-            self.advance(RestoreState.APPLYING)
-            for operation in applier.operations():
-                operation.do()
-            applier.verify()
+        with self._applier() as applier:
+            reach(Point.RESTORE_BEGUN)
+            applier.patches = {index: job.patches for index, job in enumerate(jobs.all) if job.patches}
+            apply.run(applier.unlocking())
+            applier.staging.fill(jobs.all)
+            reach(Point.ALL_STAGED)
+            self._advance(RestoreState.APPLYING)
+            apply.run(applier.operations())
+            reach(Point.BEFORE_VERIFY)
+            for index, slot in applier.displaced().items():
+                if (before := jobs.all[index].before) and before.was is Was.KEPT:
+                    kept[index] = self._quarantine.keep_displaced(self._workspace.root, slot, before.size)
+            self._quarantine.sync(list(kept.values()))
+            applier.sync_names()
 
     def finish(self) -> None:
         """Roll back unless it has committed, and clear the staging directory."""
-        workspace, committed = self._workspace, self.state == RestoreState.COMMITTED
+        workspace, committed = self._workspace, self.state is RestoreState.COMMITTED
+        changing = [step for step in self._steps if step.before != step.after or step.path != step.source]
         with workspace.synced():  # if the file server has died, the rest goes to the real directory
-            workspace.capturer.note(
-                Barrier(suspects=[step.path for step in self._steps if step.before != step.after])
-            )
-        with self.applier() as applier:
-            if self.state == RestoreState.APPLYING:
-                reverse(applier.operations())
+            workspace.capturer.note(Barrier(suspects={path for s in changing for path in (s.path, s.source)}))
+        with self._applier() as applier:
+            if self.state is RestoreState.APPLYING:
+                apply.reverse(applier.operations())
                 applier.sync_names()
             # Until it is applying, the staging directory holds nothing but half-written copies.
-            applier.clean_up(self._keep if self.state != RestoreState.STAGING else lambda slot, path: None)
+            applier.staging.clear(
+                self._steps, committed, None if self.state is RestoreState.STAGING else self._keep
+            )
             if not committed:
-                reverse(applier.unlocking())
-        self.advance(RestoreState.DONE if committed else RestoreState.FAILED)
+                apply.reverse(applier.unlocking())
+        reach(Point.CLEANED_UP)
+        self._advance(RestoreState.DONE if committed else RestoreState.FAILED)
 
     def _keep(self, slot: bytes, path: bytes) -> None:
-        """Someone wrote to a file as it was displaced. `recover` brings that version back."""
+        """Someone wrote to a file as it was displaced, or took its place. `recover` brings this version back."""
         workspace = self._workspace
         reading = read_path(workspace.root, slot, workspace.engine.put_stream)
         if reading is None or not reading.entry.has_content:
             raise TmfsError(
                 "RESTORE_INCOMPLETE",
                 f"What was at {printable(path)} is now at {printable(slot)}, and tmfs cannot keep a copy of it.",
-                "Move it out of that directory, then run any tmfs command to finish.",
+                "Move it out of that directory, then run any restore to finish.",
             )
-        _hold(workspace, f"{self.id}-{reading.entry.id.hex()}", [reading.entry])
+        _hold(workspace, f"{self._id}-{reading.entry.id.hex()}", [reading.entry.id])
+        # With no restore's id, since the restore's record does not explain this version.
         write = Write(time.time(), Op.WRITE, path, before_of(reading.entry), None)
-        workspace.ledger.writes.add([(write, Author(Evidence.RESTORE, restore=self.id))])
+        workspace.ledger.writes.add([(write, Author(Evidence.UNOBSERVED))])
         log.info("kept a version of %s that was written during a restore", printable(path))
 
 
-def carry_out(plan: Plan, move_conversation: Callable[[Position], Position], notices: list[str]) -> Outcome:
+def carry_out(
+    project: Project, plan: Plan, move_conversation: Callable[[Position], Position], notices: list[str]
+) -> Outcome:
     """Call under the project's lock, with no capture since the plan's."""
-    workspace, aim, changes = plan.workspace, plan.aim, plan.changes
+    workspace, selection, ledger = plan.workspace, plan.selection, plan.workspace.ledger
     _secure_live_content(plan)
-    steps = _with_parents(plan)
-    staging = RESTORE_STAGING_PREFIX + os.urandom(8).hex().encode()
-    with workspace.ledger.transaction():
+    jobs, parent = Jobs(plan, project.quarantine, project.preserved), lineage.parent_of_result(plan)
+    project.quarantine.sync([job.step.ranges for job in jobs.all if job.patches])
+    _check_uncaptured(plan)
+    with ledger.transaction():
         rescue = workspace.record_checkpoint(plan.snapshot, CheckpointKind.RESCUE)
-        id = workspace.ledger.restores.begin(
-            aim.command,
-            timeline=aim.timeline,
-            target=aim.target.id,
+        restore = ledger.restores.begin(
+            selection.command,
+            timeline=selection.timeline,
+            target=selection.target.id,
             rescue=rescue.id,
-            reverses=aim.reverses,
-            moved=aim.position is not None,
-            staging=staging,
-            steps=steps,
+            reverses=selection.reverses,
+            moved=selection.position is not None,
+            staging=RESTORE_STAGING_PREFIX + os.urandom(8).hex().encode(),
+            steps=[job.step for job in jobs.all],
         )
-    ignored = [c.before for c in changes if c.before and plan.past.is_ignored_in(plan.snapshot.tree, c.path)]
-    _hold(workspace, str(id), ignored)
-
-    journal = _Journal(workspace, id, staging, steps, RestoreState.STAGING)
+    stored = (
+        (job.step.source, job.before.data) for job in jobs.all if job.before and job.before.was is Was.STORED
+    )
+    _hold(
+        workspace, str(restore.id), [id for path, id in stored if plan.past.is_ignored_in(rescue.tree, path)]
+    )
+    journal, kept = _Journal(workspace, project.quarantine, restore), dict[int, bytes]()
     try:
-        journal.apply()
-        position = aim.position and move_conversation(aim.position)
-        with workspace.ledger.transaction():
-            now, author = time.time(), Author(Evidence.RESTORE, restore=id)
-            workspace.ledger.writes.add(
-                (Write(now, op_of(c), c.path, before_of(c.before), None), author) for c in changes
-            )
-            if position and aim.timeline:
-                agent = workspace.ledger.turns.session(aim.timeline)
-                workspace.ledger.turns.touch_session(
-                    position.session, aim.timeline, agent.agent if agent else ""
-                )
-                workspace.ledger.turns.move(aim.timeline, workspace.ledger.checkpoints.next_id(), position)
-            for notice in notices:
-                workspace.ledger.turns.add_notice(aim.timeline, notice)
-            workspace.ledger.record.update(cursor=aim.parent or rescue.id, branch=aim.branch or rescue.branch)
-            workspace.ledger.restores.advance(id, RestoreState.COMMITTED)
-    except BaseException as error:
+        journal.apply(jobs, kept)
+        reach(Point.BEFORE_COMMIT)
+        position = selection.position and move_conversation(selection.position)
+        with ledger.transaction():
+            _record(plan, restore.id, jobs.writes(kept), position, notices)
+            ledger.record.update(cursor=(parent or rescue).id, branch=selection.branch or rescue.branch)
+    except BaseException:
         journal.finish()
-        if isinstance(error, Interfered):
-            raise TmfsError(
-                DRIFT,
-                f"{printable(error.args[0])} changed while the restore ran, so it was rolled back.",
-                "Try again.",
-                [os.fsdecode(error.args[0])],
-            ) from None
+        for name in kept.values():  # each is a second name of a file that is back in the workspace
+            project.quarantine.discard(name)
         raise
     journal.state = RestoreState.COMMITTED
+    reach(Point.COMMITTED)
     try:
         journal.finish()
     except OSError:
         journal.finish()  # the file server died just then; this time it goes to the real directory
-    return Outcome(rescue, workspace.checkpoint(CheckpointKind(aim.command), merged=aim.merged), position)
+    with ledger.transaction():
+        result = workspace.checkpoint(CheckpointKind(selection.command), merged=selection.merged)
+        ledger.restores.set_result(restore.id, result.id)
+    return Outcome(restore.name, rescue, result, position)
 
 
-def recover_interrupted(workspace: Workspace) -> None:
+def _record(plan: Plan, id: int, writes: list[Write], position: Position | None, notices: list[str]) -> None:
+    ledger, timeline = plan.workspace.ledger, plan.selection.timeline
+    ledger.restores.commit(id, ledger.writes.position(), plan.reversals, plan.selection.encoded())
+    ledger.writes.add([(write, _author(plan, id, write.path)) for write in writes])
+    if position and timeline:
+        session = ledger.turns.session(timeline)
+        ledger.turns.touch_session(position.session, timeline, session.agent if session else "")
+        ledger.turns.move(timeline, ledger.checkpoints.next_id(), position)
+    for notice in notices:
+        ledger.turns.add_notice(timeline, notice)
+
+
+def _author(plan: Plan, restore: int, path: bytes) -> Author:
+    """An adopted change keeps the process, turn and call that last wrote the path in the fork."""
+    head, ledger = plan.selection.target, plan.workspace.ledger
+    rows = ledger.of(head.workspace).writes.on_path(path) if plan.selection.merged is not None else []
+    last = next((row for row in reversed(rows) if row.id <= head.captured and row.op is not Op.TOUCH), None)
+    return (last.author if last else Author(Evidence.RESTORE))._replace(
+        evidence=Evidence.RESTORE, restore=restore
+    )
+
+
+def recover_interrupted(project: Project, workspace: Workspace) -> None:
     """Finish or roll back what a crash interrupted, having first saved what is there."""
-    with workspace.lock:
-        for row in workspace.ledger.restores.unfinished():
-            log.info("restore %d was interrupted while %s", row.id, row.state)
+    with project.lock:
+        for restore in workspace.ledger.restores.unfinished():
+            log.info("restore %d was interrupted while %s", restore.id, restore.state)
             workspace.checkpoint(CheckpointKind.RECOVERY)
-            _Journal(workspace, row.id, row.staging, row.steps, row.state).finish()
+            _Journal(workspace, project.quarantine, restore).finish()
             workspace.checkpoint(CheckpointKind.RECOVERY)
+
+
+def _check_uncaptured(plan: Plan) -> None:
+    """An old version of an ignored file may rest on the live one, so that must be as the ledger last saw it."""
+    changing = {verdict.path for verdict in plan.put_backs if isinstance(verdict.live, File)}
+    paths = sorted(changing.intersection(plan.past.uncaptured))
+    if paths and (written := plan.workspace.tracker.written_since_barrier(paths)):
+        raise Interfered(min(written))
 
 
 def _secure_live_content(plan: Plan) -> None:
     """The rescue must really hold all that is about to be replaced, even if the store has been damaged."""
     workspace, engine = plan.workspace, plan.workspace.engine
-    for path, before, _ in plan.changes:
-        if before and before.has_content and not engine.is_whole(before.id):
+    for verdict in plan.put_backs:
+        id = verdict.live.content.stored_id if isinstance(verdict.live, File) else None
+        if id and not engine.is_whole(id):
             engine.distrust()
-            read_path(workspace.root, path, engine.put_stream)
+            read_path(workspace.root, verdict.path, engine.put_stream)
     engine.flush()
 
 
-def _with_parents(plan: Plan) -> list[Change]:
-    """The changes, and a step that changes nothing for each read-only directory that they are in."""
-    steps = {change.path: change for change in plan.changes}
-    for parent in {b"", *(split(path)[0] for path in steps)} - steps.keys() if steps else ():
-        live = plan.past.live(parent)
-        if isinstance(live, Entry) and ~live.mode & 0o700:
-            steps[parent] = Change(parent, live, live)
-    return [steps[path] for path in sorted(steps)]
-
-
-def _hold(workspace: Workspace, name: str, entries: list[Entry]) -> None:
+def _hold(workspace: Workspace, name: str, ids: list[bytes]) -> None:
     """Make content that only the ledger refers to durable, and safe from `git gc` in the store."""
-    if listing := {b"%d" % index: entry for index, entry in enumerate(entries) if entry.has_content}:
+    if listing := {b"%d" % index: Entry(Kind.FILE, 0o644, id) for index, id in enumerate(ids)}:
         tree = workspace.engine.put_listing(listing)
         workspace.engine.flush()
         workspace.engine.publish(f"displaced/{name}", tree, None)

@@ -2,22 +2,53 @@
 
 import functools
 import tempfile
+from collections.abc import Callable
 
 import pygit2
 
-from tmfs.restore.past import Unknown, Version
-from tmfs.store.engine import Engine
-from tmfs.store.entry import Entry, Kind
+from tmfs.restore.content import Content, InMemory, same_content
+from tmfs.restore.versions import File, Unknown, Version, is_directory, is_regular, same
 
 _LARGEST_MERGE = 32 << 20
-CONFLICT = Unknown("both sides changed the same lines")
+_OVERLAP = Unknown("both sides changed the same lines")
+_NOT_TEXT = Unknown("both sides changed it, and it cannot be merged line by line")
+_REPLACED = Unknown("one side changed it, and the other made, deleted or replaced it")
+
+MergeLines = Callable[[Content, Content, Content], Content | Unknown]
+
+
+def merge_versions(merge_lines: MergeLines, base: Version, ours: Version, theirs: Version) -> Version:
+    """`ours`, with the change from `base` to `theirs` applied. Unknown, with the reason, if that fails."""
+    for version in (base, ours, theirs):
+        if isinstance(version, Unknown):
+            return Unknown(f"a version that the merge needs was not kept ({version.reason})")
+    if same(ours, base):
+        return theirs
+    if same(theirs, base) or same(theirs, ours):
+        return ours
+    if all(version is None or is_directory(version) for version in (base, ours, theirs)):
+        return theirs if base is None or ours is not None else None  # only a mode is at stake
+    if not (is_regular(base) and is_regular(ours) and is_regular(theirs)):
+        return _REPLACED
+    if same_content(ours.content, base.content):
+        content: Content | Unknown = theirs.content
+    elif same_content(theirs.content, base.content) or same_content(theirs.content, ours.content):
+        content = ours.content
+    else:
+        content = merge_lines(base.content, ours.content, theirs.content)
+    mode = ours.mode if theirs.mode == base.mode else theirs.mode
+    return content if isinstance(content, Unknown) else File(ours.kind, mode, content, 0, theirs.attributes)
+
+
+def merge_whole(base: Version, ours: Version, theirs: Version) -> Version:
+    """The same, for files whose lines must not be mixed."""
+    return merge_versions(lambda *contents: _NOT_TEXT, base, ours, theirs)
 
 
 class Merger:
-    """libgit2 does the merging, in a scratch repository, so that it is the same on both engines."""
+    """libgit2 merges the lines, in a scratch repository, so that the result is the same on both engines."""
 
-    def __init__(self, engine: Engine, scratch: str) -> None:
-        self._engine = engine
+    def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         self._directory: tempfile.TemporaryDirectory[str] | None = None
 
@@ -33,39 +64,20 @@ class Merger:
         return repository
 
     def merge(self, base: Version, ours: Version, theirs: Version) -> Version:
-        """`ours`, with the change from `base` to `theirs` applied. Unknown if that cannot be done."""
-        for version in (base, ours, theirs):
-            if isinstance(version, Unknown):
-                return version
-        if ours == base:
-            return theirs
-        if theirs in (base, ours):
-            return ours
-        if not isinstance(ours, Entry):
-            return CONFLICT
-        if ours.is_directory and not (isinstance(theirs, Entry) and theirs.has_content):
-            return ours
-        if not (isinstance(base, Entry) and isinstance(theirs, Entry)):
-            return CONFLICT
-        if not base.kind == ours.kind == theirs.kind == Kind.FILE:
-            return CONFLICT
-        id = self._merge_content(base.id, ours.id, theirs.id)
-        mode = theirs.mode if ours.mode == base.mode else ours.mode
-        return CONFLICT if id is None else Entry(Kind.FILE, mode, id)
+        return merge_versions(self._merge_lines, base, ours, theirs)
 
-    def _merge_content(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-        if ours == base:
-            return theirs
-        if theirs in (base, ours):
-            return ours
-        if any(self._engine.size(id) > _LARGEST_MERGE for id in (base, ours, theirs)):
-            return None
+    def _merge_lines(self, *contents: Content) -> Content | Unknown:
+        if any(content.size > _LARGEST_MERGE for content in contents):
+            return _NOT_TEXT
+        texts = [content.whole() for content in contents]
+        if any(b"\0" in text for text in texts):
+            return _NOT_TEXT
         repository, sides = self._repository, []
-        for id in (base, ours, theirs):
+        for text in texts:
             builder = repository.TreeBuilder()
-            builder.insert("file", repository.create_blob(self._engine.read(id)), pygit2.enums.FileMode.BLOB)
+            builder.insert("file", repository.create_blob(text), pygit2.enums.FileMode.BLOB)
             sides.append(builder.write())
         index = repository.merge_trees(sides[0], sides[1], sides[2])
         if index.conflicts is not None:
-            return None
-        return self._engine.put(repository[index["file"].id].read_raw())
+            return _OVERLAP
+        return InMemory(repository[index["file"].id].read_raw())

@@ -1,30 +1,22 @@
-"""What a path held at any point in the ledger."""
+"""What a path holds now, and what it held before any write. Finding that out copies and stores nothing."""
 
+import functools
+import os
 import stat
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from tmfs.capture.capturer import Snapshot
-from tmfs.capture.live_files import read_path
 from tmfs.ledger.events import Before, Was
+from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.writes import WriteRow
-from tmfs.paths import is_staging
+from tmfs.paths import is_staging, split
+from tmfs.restore.content import InMemory, Patch, Patched
+from tmfs.restore.sources import Kept, Live, Stored
+from tmfs.restore.versions import OMITTED, File, Unknown, Version, is_regular
 from tmfs.store import trees
+from tmfs.store.engine import Engine
 from tmfs.store.entry import LINK_MODE, Entry, Kind
 from tmfs.store.quarantine import NotKept, Quarantine
-from tmfs.workspace.workspace import Workspace
+from tmfs.system import files
 
-
-class Unknown(NamedTuple):
-    """Something was there, and tmfs does not have it. This is never the same as nothing being there."""
-
-    reason: str
-
-
-# A directory is its mode alone. Files and links are in the store by the time they are versions.
-Version = Entry | Unknown | None
-
-OMITTED = Unknown("over the size limit")
 _LEFT_OUT = {
     Kind.IGNORED: Unknown("ignored, and not kept"),
     Kind.SPECIAL: Unknown("a socket, FIFO or device"),
@@ -34,20 +26,32 @@ _LEFT_OUT = {
 _SUPERSEDED = Unknown("overwritten by the process that wrote it")
 
 
-def version_of(entry: Entry | None) -> Version:
-    if entry is None or entry.has_content:
-        return entry
-    return Entry(Kind.DIRECTORY, entry.mode) if entry.is_directory else _LEFT_OUT[entry.kind]
-
-
 class Past:
-    def __init__(self, workspace: Workspace, snapshot: Snapshot, quarantine: Quarantine) -> None:
+    """The versions of one workspace's files, given a capture of how they are now."""
+
+    def __init__(
+        self, ledger: Ledger, engine: Engine, quarantine: Quarantine, root: int, tree: bytes
+    ) -> None:
+        self._ledger = ledger
+        self._engine = engine
         self._quarantine = quarantine
-        self._workspace = workspace
-        self._engine = workspace.engine
-        self._snapshot = snapshot
+        self._root = root
+        self._tree = tree
         self._live: dict[bytes, Version] = {}
-        self._before: dict[int, Version] = {}
+        self._resolved: dict[tuple[int, bytes], Version] = {}
+        self._checked: dict[tuple[int, bytes], Version] = {}
+        # The ignored files that have been looked at. No capture vouches that they have not changed since.
+        self.uncaptured: list[bytes] = []
+
+    def of_entry(self, entry: Entry | None) -> Version:
+        if entry is None or entry.is_left_out:
+            return entry and _LEFT_OUT[entry.kind]
+        if entry.is_directory:
+            return File(Kind.DIRECTORY, entry.mode)
+        return File(entry.kind, entry.mode, Stored(self._engine, entry.id))
+
+    def in_tree(self, tree: bytes, path: bytes) -> Version:
+        return self.of_entry(trees.lookup(self._engine, tree, path))
 
     def is_ignored_in(self, tree: bytes, path: bytes) -> bool:
         entry = trees.lookup(self._engine, tree, path)
@@ -55,108 +59,120 @@ class Past:
 
     def live(self, path: bytes) -> Version:
         if path not in self._live:
-            entry = trees.lookup(self._engine, self._snapshot.tree, path)
-            if not path or (entry is not None and entry.kind is Kind.IGNORED):
-                try:
-                    reading = read_path(self._workspace.root, path, self._engine.put_stream)
-                    entry = reading.entry if reading else None
-                except PermissionError:
-                    entry = Entry(Kind.UNREADABLE)
-            self._live[path] = version_of(entry)
+            entry = trees.lookup(self._engine, self._tree, path)
+            is_captured = path and (entry is None or entry.kind is not Kind.IGNORED)
+            self._live[path] = self.of_entry(entry) if is_captured else self._on_disk(path)
         return self._live[path]
 
+    def _on_disk(self, path: bytes) -> Version:
+        directory, name = split(path)
+        self.uncaptured.append(path)
+        try:
+            with files.directory_at(self._root, directory) as parent:
+                status = os.lstat(name or b".", dir_fd=parent)
+                if stat.S_ISLNK(status.st_mode):
+                    return File(Kind.LINK, LINK_MODE, InMemory(os.readlink(name, dir_fd=parent)))
+                is_readable = os.access(name or b".", os.R_OK, dir_fd=parent)
+        except PermissionError:
+            return _LEFT_OUT[Kind.UNREADABLE]
+        except OSError as error:
+            if error.errno in files.MISSING:
+                return None
+            raise
+        if stat.S_ISDIR(status.st_mode):
+            return File(Kind.DIRECTORY, stat.S_IMODE(status.st_mode))
+        if not (stat.S_ISREG(status.st_mode) and is_readable):
+            return _LEFT_OUT[Kind.UNREADABLE if stat.S_ISREG(status.st_mode) else Kind.SPECIAL]
+        return File(
+            Kind.FILE, stat.S_IMODE(status.st_mode), Live(self._root, path, status), status.st_mtime_ns
+        )
+
+    def pin(self, row: WriteRow, version: File | None) -> None:
+        """Say what a checkpoint holds just before a write. That counts for more than the write's own record."""
+        self._checked[row.id, row.path] = version and _dated(version, row.before)
+
     def before(self, row: WriteRow) -> Version:
-        if row.id not in self._before:
-            self._before[row.id] = self._resolve(row)
-        return self._before[row.id]
+        if (key := (row.id, row.path)) not in self._checked:
+            version = self._resolve(row)
+            if isinstance(version, File) and (problem := version.content.problem()):
+                version = Unknown(problem)
+            if isinstance(version, Unknown) and row.before.was is not Was.LOST:
+                version = self._from_checkpoint(row) or version
+            self._checked[key] = version
+        return self._checked[key]
 
-    def is_of_target(self, row: WriteRow, version: Version) -> bool:
-        """Whether the restore that wrote `row` put back its checkpoint's version, with nothing merged in."""
-        restore = self._workspace.ledger.restores.find(row.restore)
-        target = self._workspace.ledger.checkpoints.find(restore.target if restore else None)
-        return target is not None and version == version_of(trees.lookup(self._engine, target.tree, row.path))
-
-    def _resolve(self, row: WriteRow) -> Version:
-        """Follow rows that destroyed nothing to the one that says where the content is."""
-        first, size, mode = row, None, None
-        while True:
+    def _resolve(self, first: WriteRow) -> Version:
+        """A write that destroyed nothing leaves its old version to be worked out from the next one."""
+        waiting: list[WriteRow] = []
+        row = first
+        while (row.id, row.path) not in self._resolved:
             before = row.before
-            if before.was is Was.PREFIX:
-                size = before.size if size is None else min(size, before.size)
-                mode = stat.S_IMODE(before.mode) if mode is None else mode
-                path, position = row.path, row.id
-            elif before.was is Was.MOVED and not is_staging(before.data):
+            if before.was is Was.MOVED and not is_staging(before.data):
                 path, position = before.data, row.id + before.size
+            elif before.was in (Was.PREFIX, Was.PATCHED) and before.size:
+                path, position = row.path, row.id
             else:
-                version = self._recorded(before)
+                self._resolved[row.id, row.path] = self._recorded(before)
                 break
-            if size == 0:
-                version = Entry(Kind.FILE, 0, self._engine.put(b""))
-                break
-            if (following := self._workspace.ledger.writes.next_on_path(path, position)) is None:
-                version = self.live(path)
-                break
+            waiting.append(row)
+            if (following := self._ledger.writes.next_on_path(path, position)) is None:
+                return self._unwind(waiting, self.live(path))
             row = following
-        if size is not None and mode is not None:
-            version = self._prefix(version, size, mode)
-        if version is None and first.before.was is not Was.ABSENT:
-            version = _SUPERSEDED
-        if isinstance(version, Unknown) and first.before.was is not Was.LOST:
-            return self._from_checkpoint(first) or version
+        return self._unwind(waiting, self._resolved[row.id, row.path])
+
+    def _unwind(self, waiting: list[WriteRow], version: Version) -> Version:
+        for row in reversed(waiting):
+            if version is None:
+                version = _SUPERSEDED
+            elif row.before.was is not Was.MOVED and not isinstance(version, Unknown):
+                version = self._earlier(row, version)
+            self._resolved[row.id, row.path] = version
         return version
 
+    def _earlier(self, row: WriteRow, later: File) -> Version:
+        before, content = row.before, later.content
+        if not is_regular(later) or (before.was is Was.PREFIX and content.size < before.size):
+            return _SUPERSEDED
+        try:
+            ranges = self._quarantine.ranges(before.data) if before.was is Was.PATCHED else []
+        except NotKept as reason:
+            return Unknown(str(reason))
+        if ranges or content.size != before.size:
+            read = functools.partial(self._quarantine.read_range, before.data)
+            patches = [Patch(kept.offset, kept.length, functools.partial(read, kept)) for kept in ranges]
+            content = Patched(content, before.size, patches, row.id)
+        return _dated(File(Kind.FILE, stat.S_IMODE(before.mode), content), before)
+
     def _recorded(self, before: Before) -> Version:
-        mode = stat.S_IMODE(before.mode)
+        kind = Kind.LINK if stat.S_ISLNK(before.mode) else Kind.FILE
+        file = _dated(File(kind, stat.S_IMODE(before.mode)), before)
         match before.was:
             case Was.ABSENT:
                 return None
             case Was.STORED:
-                return Entry(Kind.LINK if stat.S_ISLNK(before.mode) else Kind.FILE, mode, before.data)
-            case Was.LINK:
-                return Entry(Kind.LINK, LINK_MODE, self._engine.put(before.data))
-            case Was.DIRECTORY:
-                return Entry(Kind.DIRECTORY, mode)
+                return file._replace(content=Stored(self._engine, before.data))
             case Was.KEPT:
-                return self._kept(before)
+                return file._replace(
+                    content=Kept(self._quarantine, before.data, before.size, before.modified)
+                )
+            case Was.LINK:
+                return File(Kind.LINK, LINK_MODE, InMemory(before.data))
+            case Was.DIRECTORY:
+                return file._replace(kind=Kind.DIRECTORY)
+            case Was.PREFIX | Was.PATCHED:
+                return file  # it was empty
             case Was.LOST:
                 return Unknown(before.data.decode())
         return _SUPERSEDED
 
-    def _kept(self, before: Before) -> Version:
-        try:
-            id = self._engine.put_stream(before.size, self._quarantine.chunks(before.data, before.size))
-        except NotKept as reason:
-            return Unknown(str(reason))
-        return Entry(Kind.FILE, stat.S_IMODE(before.mode), id)
-
-    def _prefix(self, version: Version, size: int, mode: int) -> Version:
-        if isinstance(version, Unknown):
-            return version
-        if (
-            version is None
-            or version.kind is not Kind.FILE
-            or (whole := self._engine.size(version.id)) < size
-        ):
-            return _SUPERSEDED
-        if whole == size:
-            return version._replace(mode=mode)
-        return Entry(
-            Kind.FILE, mode, self._engine.put_stream(size, _first(size, self._engine.chunks(version.id)))
-        )
-
-    def _from_checkpoint(self, row: WriteRow) -> Entry | None:
+    def _from_checkpoint(self, row: WriteRow) -> File | None:
         """The last checkpoint's version, if nothing had touched the path since."""
-        checkpoint = self._workspace.ledger.checkpoints.last_before(row.id)
-        if (
-            checkpoint is None
-            or self._workspace.ledger.writes.next_on_path(row.path, checkpoint.captured) != row
-        ):
+        checkpoint = self._ledger.checkpoints.last_before(row.id)
+        if checkpoint is None or self._ledger.writes.next_on_path(row.path, checkpoint.captured) != row:
             return None
-        version = version_of(trees.lookup(self._engine, checkpoint.tree, row.path))
-        return version if isinstance(version, Entry) else None
+        version = self.in_tree(checkpoint.tree, row.path)
+        return _dated(version, row.before) if isinstance(version, File) else None
 
 
-def _first(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    for chunk in chunks:  # to the end, where the hash is checked
-        yield chunk[:size]
-        size = max(0, size - len(chunk))
+def _dated(file: File, before: Before) -> File:
+    return file._replace(modified=before.modified, attributes=before.attributes)

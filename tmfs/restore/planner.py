@@ -1,220 +1,226 @@
-"""Working out, path by path, what taking an aim's work out leaves."""
+"""The planner: a pure function from recorded changes to one verdict for every path that the work touched."""
 
-import os
+import functools
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 
-from tmfs.agents.authors import Authors
-from tmfs.capture.capturer import Snapshot
-from tmfs.errors import TmfsError
-from tmfs.git.ignore_rules import Rules
-from tmfs.ledger.events import PRESERVED, Op, Was
-from tmfs.ledger.writes import Evidence, WriteRow
-from tmfs.paths import ancestors, in_git_directory, join, split, within
-from tmfs.restore import guards
-from tmfs.restore.aims import Aim
-from tmfs.restore.incoming import merge_incoming
-from tmfs.restore.merge import Merger
-from tmfs.restore.past import Unknown, Version, version_of
-from tmfs.restore.plan import DRIFT, MERGE_CONFLICT, Conflict, Options, Plan
-from tmfs.restore.spans import Role, Span, surviving_spans, without_taken
-from tmfs.store import trees
-from tmfs.store.entry import Entry, Kind
-from tmfs.system import files
-from tmfs.workspace.project import Project
-from tmfs.workspace.workspace import Workspace
+from tmfs.ledger.restores import Reversals
+from tmfs.ledger.writes import WriteRow
+from tmfs.paths import ancestors, join, split, within
+from tmfs.restore import databases, dependencies
+from tmfs.restore.history import History, Point, ReversalIndex
+from tmfs.restore.judge import FORCE, Equivalent, Facts, Intent, Judge
+from tmfs.restore.merge import merge_whole
+from tmfs.restore.tracks import Track, tracks_of
+from tmfs.restore.verdicts import AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
+from tmfs.restore.versions import File, Version, is_directory
+from tmfs.restore.work import Turns, Wish
+from tmfs.settings import PreservedPaths
 
-_IGNORE_FILE = b".gitignore"
+# Other tools' stores. Half of one is worse than either version.
+_STORES = (b".jj", b".hg")
+# Past this many, the ignored files that stay for one reason are named by their directory.
+_MOST_LEFT_NAMED = 20
 
 
-def make_plan(project: Project, workspace: Workspace, snapshot: Snapshot, aim: Aim, options: Options) -> Plan:
-    plan = Plan(project, workspace, snapshot, aim, options)
-    with closing(Merger(workspace.engine, project.scratch)) as merger:
-        _Planner(plan, merger).run()
-    return plan
+def decide(
+    rows: Sequence[WriteRow],
+    restores: Iterable[Reversals],
+    intent: Intent,
+    facts: Facts,
+    preserved: PreservedPaths,
+    *,
+    follow_renames: bool = True,
+) -> dict[bytes, Verdict]:
+    """The verdicts, by the paths as they are now. `rows` reach back to the first change that `restores` name."""
+    tracks = tracks_of(rows, follow_renames=follow_renames)
+    return _Planner(intent, facts, preserved, ReversalIndex(restores)).decide(tracks)
 
 
 class _Planner:
-    def __init__(self, plan: Plan, merger: Merger) -> None:
-        self._plan = plan
-        self._aim = plan.aim
-        self._past = plan.past
-        self._workspace = plan.workspace
-        self._engine = plan.workspace.engine
-        self._merger = merger
-        self._authors = Authors(plan.workspace.ledger)
-        self._ignored: set[bytes] = set()
-        self._rules_changed = False
+    def __init__(self, intent: Intent, facts: Facts, preserved: PreservedPaths, index: ReversalIndex) -> None:
+        self._intent = intent
+        self._facts = facts
+        self._preserved = preserved
+        self._judge = Judge(intent, facts)
+        self._history = functools.cache(lambda track: History(track, index, facts))
+        self._wish = functools.cache(self._find_wish)
+        self._verdicts: dict[Track, Verdict] = {}
+        self._named = frozenset(intent.paths)
+        self._above_named = {above for path in intent.paths for above in ancestors(path)}
 
-    def run(self) -> None:
-        plan, aim = self._plan, self._aim
-        history: dict[bytes, list[WriteRow]] = defaultdict(list)
-        for row in self._workspace.ledger.writes.since(aim.base.captured):
-            # In one path's history, what came before the first write that is taken out stays.
-            if aim.whole or row.path in history or aim.role_of(row) is Role.TAKEN:
-                history[row.path].append(row)
-        differing, pruned = {}, aim.base.captured < self._workspace.ledger.record.read().horizon
-        if aim.whole:
-            differing = {c.path: c for c in trees.diff(self._engine, plan.snapshot.tree, aim.base.tree)}
-            self._check_selection(history)
-        self._rules_changed = any(split(path)[1] == _IGNORE_FILE for path in history)
+    def _find_wish(self, track: Track) -> Wish | None:
+        work = self._intent.work
+        if isinstance(work, Turns) and not any(work.includes(passage.row) for passage in track.passages):
+            return None  # most of a long history has nothing to do with one turn
+        return work.wish(self._history(track))
 
-        for path in sorted({*history, *differing}):
-            if not path or not any(within(path, selected) for selected in aim.paths):
+    def decide(self, tracks: list[Track]) -> dict[bytes, Verdict]:
+        wished = [track for track in tracks if self._wish(track)]
+        self._decide_stores(tracks, wished)
+        self._decide_databases(tracks)
+        packages: dict[bytes, list[Track]] = defaultdict(list)
+        for track in wished:
+            if track in self._verdicts or not self._is_selected(track):
                 continue
-            rows = history.get(path, [])
-            if in_git_directory(path):
-                self._note_repository(path, rows)
-            elif any(self._past.is_ignored_in(tree, path) for tree in (plan.snapshot.tree, aim.base.tree)):
-                self._settle_ignored(path, rows)
-            elif not aim.whole:
-                self._settle(path, rows, self._past.before(rows[0]))
-            elif path in differing:
-                goal = version_of(trees.lookup(self._engine, aim.base.tree, path))
-                # Where the first rows were pruned, nobody can say whose the change was.
-                unexplained = pruned and rows and self._past.before(rows[0]) != goal
-                self._settle(path, [] if unexplained else rows, goal)
-        if aim.incoming:
-            merge_incoming(plan, self._merger, *aim.incoming)
-        guards.check_open_files(plan, self._ignored)
-        guards.check_staged(plan)
-        plan.make_consistent()
-        guards.check_repositories(plan)
-        guards.check_effects(plan)
+            path = track.path
+            regenerable = path in self._preserved and self._facts.ignored_top(path) is not None
+            if regenerable and self._preserved.is_cache(path):
+                self._verdicts[track] = self._cache_verdict(track)
+            elif root := self._facts.ignored_top(path) is not None and self._preserved.dependency_root(path):
+                packages[root].append(track)
+            else:
+                self._decide_file(track)
+        for root, members in packages.items():
+            self._decide_dependencies(root, members)
+        self._resolve_destinations()
+        return self._by_path()
 
-    def _check_selection(self, history: dict[bytes, list[WriteRow]]) -> None:
-        for path in self._aim.paths:
-            sides = (self._plan.snapshot.tree, self._aim.target.tree)
-            if path not in history and not any(trees.lookup(self._engine, tree, path) for tree in sides):
-                raise TmfsError(
-                    "PATH_NOT_FOUND",
-                    f"{os.fsdecode(path)!r} is neither in {self._aim.target.name} nor in the workspace.",
-                    f"Look in .tm/checkpoints/{self._aim.target.name}/ for its name.",
-                    [os.fsdecode(path)],
-                )
-
-    def _settle(self, path: bytes, rows: list[WriteRow], goal: Version) -> None:
-        """`goal` is what the path held before the first of `rows`."""
-        plan, mode = self._plan, self._plan.options.mode
-        live = self._past.live(path)
-        if live == goal:
-            return
-        if goal is None and self._rules_changed and self._was_ignorable(path, live):
-            self._settle_ignored(path, rows)
-            return
-        if isinstance(goal, Unknown) or isinstance(live, Unknown):
-            plan.want(path, goal)
-            return
-        spans = self._spans(rows, goal) if rows else [Span(Role.DRIFT, goal, live, [])]
-        drift = [span for span in spans if span.role is Role.DRIFT]
-        if all(span.role is Role.TAKEN for span in spans):
-            plan.want(path, goal)
-        elif not self._aim.whole and not any(span.role is Role.TAKEN for span in spans):
-            return  # an earlier restore has taken it out already
-        elif drift and plan.options.preserve_hand_edits:
-            plan.left[path] = f"edited by {self._who(drift)}"
-        elif mode == "force":
-            plan.want(path, goal)
-        elif drift and mode == "safe":
-            plan.conflicts[path] = Conflict(DRIFT, f"changed by {self._who(drift)}")
-        elif not isinstance(merged := without_taken(self._merger, spans, live), Unknown):
-            plan.want(path, merged)
-        elif drift or self._aim.surgical:
-            others = [span for span in spans if span.role is not Role.TAKEN]
-            plan.conflicts[path] = Conflict(
-                MERGE_CONFLICT, f"{merged.reason}; also changed by {self._who(others)}"
-            )
-        else:
-            plan.want(path, goal)
-
-    def _spans(self, rows: list[WriteRow], goal: Version) -> list[Span]:
-        if all(self._aim.role_of(row) is Role.TAKEN for row in rows):
-            return []  # the usual case, in which no version in between matters
-        return surviving_spans(self._past, rows, self._aim.role_of, goal)
-
-    def _who(self, spans: list[Span]) -> str:
-        names = dict.fromkeys(self._authors.describe(row) for span in spans for row in span.rows)
-        return "; ".join(list(names)[-3:]) or "someone tmfs could not see"
-
-    def _settle_ignored(self, path: bytes, rows: list[WriteRow]) -> None:
-        """No checkpoint holds an ignored file. It goes back only as far as the ledger vouches for it."""
-        plan, aim = self._plan, self._aim
-        if not any(aim.role_of(row) is Role.TAKEN for row in rows) and not self._forced(rows):
-            return
-        first = rows[0].before
-        if path in self._plan.preserved and first.was is not Was.STORED:
-            if first == PRESERVED:
-                top = min((p for p in (path, *ancestors(path)) if p in self._plan.preserved), key=len)
-                plan.not_kept[top] = PRESERVED.data.decode()
-            return
-        # New ignored files stay. One that a restore brought back is not new.
-        if first.was is Was.ABSENT and not plan.options.delete_new_ignored and rows[0].restore is None:
-            return
-        goal = self._past.before(rows[0])
-        if isinstance(goal, Unknown):
-            plan.want(path, goal)
-            return
-        if self._past.live(path) == goal:
-            return
-        self._ignored.add(path)
-        spans = self._spans(rows, goal)
-        others = [span for span in spans if span.role is not Role.TAKEN]
-        if self._forced(rows):
-            plan.want(path, goal)
-        elif spans and len(others) == len(spans):
-            return
-        elif drift := [span for span in others if span.role is Role.DRIFT or aim.surgical]:
-            plan.left[path] = f"ignored, and since written by {self._who(drift)}"
-        elif self._changed_unseen(path, rows[-1]):
-            plan.left[path] = "ignored, and since written by someone tmfs could not see"
-        else:
-            plan.want(path, goal)
-            if goal is None and rows[0].evidence == Evidence.TURN:
-                self._remove_contents(path)
-
-    def _forced(self, rows: list[WriteRow]) -> bool:
-        """Force reaches others' ignored files only if they were asked for, by path or by flag."""
-        aim, options = self._aim, self._plan.options
-        asked = aim.paths != (b"",) or (
-            options.delete_new_ignored and bool(rows) and rows[0].before.was is Was.ABSENT
-        )
-        return bool(rows) and aim.whole and options.mode == "force" and asked
-
-    def _changed_unseen(self, path: bytes, last: WriteRow) -> bool:
-        """Whether it changed while nothing was recording, which no scan looks for among ignored files."""
-        live = self._past.live(path)
-        if not isinstance(live, Entry) or live.is_directory:
+    def _is_selected(self, track: Track) -> bool:
+        if not self._named or any(self._named & {path, *ancestors(path)} for path in track.paths()):
+            return True
+        # A directory that the work made goes with the last thing in it.
+        if self._intent.is_exact or track.path not in self._above_named or not (wish := self._wish(track)):
             return False
-        seen = self._workspace.ledger.checkpoints.first_including(last.id)
-        status = files.lstat_or_none(path, self._workspace.root)
-        # An open file's row is written at its first write after each checkpoint.
-        return bool(seen and status and status.st_ctime > seen.time)
+        history = self._history(track)
+        return history.state(history.moment_at(wish.fallback)).version is None
 
-    def _remove_contents(self, path: bytes) -> None:
-        """With no mount, one row stands for a new ignored directory and all in it."""
-        live = self._past.live(path)
-        if isinstance(live, Entry) and live.is_directory:
-            for name in files.list_directory(self._workspace.root, path):
-                if name != b".git" and (inside := join(path, name)) not in self._plan.preserved:
-                    self._ignored.add(inside)
-                    self._plan.want(inside, None)
-                    self._remove_contents(inside)
+    def _decide_file(self, track: Track) -> None:
+        wish = self._wish(track)
+        assert wish is not None
+        self._verdicts[track] = self._judge.file(self._history(track), wish, self._facts.merge)
 
-    def _was_ignorable(self, path: bytes, live: Version) -> bool:
-        """Whether the rules of the target would have ignored a file that today's rules do not."""
-        rules, directory = Rules(), b""
-        names = path.split(b"/")
-        for depth, name in enumerate(names, 1):
-            entry = trees.lookup(self._engine, self._aim.base.tree, join(directory, _IGNORE_FILE))
-            if entry is not None and entry.kind is Kind.FILE:
-                rules = rules.adding(self._engine.read(entry.id))
-            if rules.ignore(name, depth < len(names) or (isinstance(live, Entry) and live.is_directory)):
-                return True
-            rules, directory = rules.inside(name), join(directory, name)
-        return False
+    def _cache_verdict(self, track: Track) -> Verdict:
+        """Tools check their own caches, so only the others are worth a word."""
+        path, wish = track.path, self._wish(track)
+        top = min((p for p in (path, *ancestors(path)) if self._preserved.is_cache(p)), key=len)
+        is_others = wish is None or wish.changes == self._history(track).in_effect
+        if is_others or dependencies.is_disposable_cache(top, self._preserved):
+            return AlreadyOut(path)
+        return Left(top, "regenerable (preservePaths)", None, not_kept=True)
 
-    def _note_repository(self, path: bytes, rows: list[WriteRow]) -> None:
-        if split(path)[1] == b".git" and rows and rows[-1].op in (Op.RMDIR, Op.UNLINK, Op.MOVE):
-            self._plan.left[path] = (
-                f"no restore touches a .git; `tmfs recover {os.fsdecode(path)}` brings it back"
+    def _decide_stores(self, tracks: list[Track], wished: list[Track]) -> None:
+        roots = {root for track in wished if (root := _store_root(track.path))}
+        for root in roots:
+            members = [track for track in tracks if within(track.path, root)]
+            if any(map(self._is_selected, members)):
+                self._decide_together(root, members)
+
+    def _decide_databases(self, tracks: list[Track]) -> None:
+        families: dict[bytes, dict[bytes, Track]] = defaultdict(dict)
+        for track in tracks:
+            if (
+                track.place
+                and (main := databases.main_file(track.place.name))
+                and track not in self._verdicts
+            ):
+                directory, name = track.place
+                family = families[join(directory.path, main)]
+                family[name[len(main) :]] = track
+                if (sibling := directory.children.get(main)) and sibling.passages:
+                    family[b""] = sibling
+        for name, family in families.items():
+            wishes = [wish for track in family.values() if (wish := self._wish(track))]
+            if not wishes or (not any(map(self._is_selected, family.values())) and name not in self._named):
+                continue
+            mains = (
+                self._files_at(name, family, point)[b""] for point in (None, *(w.fallback for w in wishes))
             )
+            if any(map(databases.is_database, mains)):
+                self._decide_database(name, family)
+
+    def _files_at(self, name: bytes, family: dict[bytes, Track], point: Point | None) -> dict[bytes, Version]:
+        def version(ending: bytes) -> Version:
+            if (track := family.get(ending)) is None:
+                return self._facts.live(name + ending)
+            history = self._history(track)
+            return history.state(history.moment_at(point) if point else history.now).version
+
+        return {ending: version(ending) for ending in (b"", databases.WAL, databases.JOURNAL)}
+
+    def _decide_database(self, name: bytes, family: dict[bytes, Track]) -> None:
+        def equivalent(*points: Point | None) -> bool:
+            one, other = (self._files_at(name, family, point) for point in points)
+            modes = {main.mode for main in (one[b""], other[b""]) if isinstance(main, File)}
+            return len(modes) == 1 and databases.same_rows(one, other)
+
+        members = [track for ending, track in family.items() if ending != databases.INDEX]
+        if any(map(self._wish, members)):
+            self._decide_together(name, members, equivalent)
+        if index := family.get(databases.INDEX):
+            live = self._facts.live(index.path)
+            goes = isinstance(live, File) and any(isinstance(self._verdicts.get(m), PutBack) for m in members)
+            self._verdicts[index] = (
+                PutBack(index.path, index.path, live, None, unit=name, is_database=True)
+                if goes
+                else AlreadyOut(index.path)
+            )
+
+    def _decide_together(
+        self, name: bytes, members: list[Track], equivalent: Equivalent | None = None
+    ) -> None:
+        wishes = [(self._history(track), self._wish(track)) for track in members]
+        self._verdicts.update(zip(members, self._judge.together(name, wishes, equivalent), strict=True))
+
+    def _decide_dependencies(self, root: bytes, members: list[Track]) -> None:
+        """Others may have added packages beside the work's, but no package is left half restored."""
+        verdicts = [
+            self._judge.file(self._history(track), wish, merge_whole, keep_new=False)
+            for track in members
+            if (wish := self._wish(track))
+        ]
+        stuck = next((verdict for verdict in verdicts if isinstance(verdict, Left | Conflict)), None)
+        manifests = dependencies.manifests_beside(root)
+        if stuck is None and any(isinstance(verdict, PutBack) for verdict in verdicts):
+            left = (v.path for v in self._verdicts.values() if isinstance(v, Left))
+            if manifest := next((path for path in left if path in manifests), None):
+                stuck = Left(root, f"it has to match {split(manifest)[1].decode()}, which stays", None)
+        if stuck:
+            not_kept = isinstance(stuck, Left) and stuck.not_kept
+            remedy = self._facts.install_command(root) or (None if not_kept else FORCE)
+            verdicts = [Left(root, stuck.reason, remedy, not_kept)] * len(members)
+        for track, verdict in zip(members, verdicts, strict=True):
+            if isinstance(verdict, PutBack):
+                verdict = verdict._replace(unit=root, is_product=True)
+            self._verdicts[track] = verdict
+
+    def _resolve_destinations(self) -> None:
+        """A file goes wherever its directory ends up."""
+        places = {t: v.new_place for t, v in self._verdicts.items() if isinstance(v, PutBack) and v.new_place}
+        for track, verdict in self._verdicts.items() if places else ():
+            if not isinstance(verdict, PutBack):
+                continue
+            names: dict[Track, bytes] = {}
+            above = track
+            while above not in names and (place := places.get(above) or above.place):
+                names[above], above = place.name, place.directory
+            if above in names:
+                reason = "it would have to move into a directory that is now inside it"
+                self._verdicts[track] = Conflict(verdict.path, Obstacle.IN_THE_WAY, reason)
+            else:
+                self._verdicts[track] = verdict._replace(destination=b"/".join(reversed(names.values())))
+
+    def _by_path(self) -> dict[bytes, Verdict]:
+        """Paths that stay for the same reason share the verdict of their directory."""
+        verdicts = dict(sorted((track.path, verdict) for track, verdict in self._verdicts.items()))
+        crowds: dict[tuple[bytes, object], list[bytes]] = defaultdict(list)
+        for path, verdict in verdicts.items():
+            if not isinstance(verdict, Left) or verdict.path != path or not path:
+                continue
+            above = verdicts.get(split(path)[0])
+            if isinstance(above, Left) and above[1:] == verdict[1:]:
+                verdicts[path] = above
+            elif (top := self._facts.ignored_top(path)) and is_directory(self._facts.live(top)):
+                crowds[top, verdict[2:]].append(path)
+        for (top, _), paths in crowds.items():
+            if len(paths) > _MOST_LEFT_NAMED and isinstance(first := verdicts[paths[0]], Left):
+                shared = first._replace(path=top, reason=f"{len(paths):,} paths in it: {first.reason}")
+                named = set(paths)
+                verdicts |= {
+                    p: shared for p, v in verdicts.items() if isinstance(v, Left) and v.path in named
+                }
+        return verdicts
+
+
+def _store_root(path: bytes) -> bytes | None:
+    return next((p for p in reversed([path, *ancestors(path)]) if split(p)[1] in _STORES), None)

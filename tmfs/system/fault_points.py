@@ -24,8 +24,11 @@ class Point(enum.StrEnum):
     COMMITTED = "committed"
     SLOT_CLEARED = "slot-cleared"
     CLEANED_UP = "cleaned-up"
-    # Between any two steps of a prune.
-    PRUNING = "pruning"
+    # A prune, in order.
+    ROWS_REMOVED = "rows-removed"
+    PRUNE_COMMITTED = "prune-committed"
+    BEFORE_COLLECT = "before-collect"
+    COLLECTED = "collected"
 
 
 # Empty, except under a test.

@@ -9,6 +9,7 @@ import pytest
 from support.space import kill
 
 from tmfs.errors import TmfsError
+from tmfs.system.fault_points import Point
 
 TURN = "echo agent > app.py; rm .env; rm -r src/deep; echo file > src/deep; mkdir made; echo x > made/x; chmod 500 src"
 
@@ -45,7 +46,7 @@ def test_edits_made_after_a_crash_are_kept(fault, spaces):
     space = spaces()
     space.agent("echo agent > app.py; echo agent > notes.txt; rm src/lib.py")
     expected = space.texts() | {"app.py": "after the crash\n", "src/lib.py": "this too\n"}
-    fault("verify", f"kill -9 {space.pid('orchestrator')}")
+    fault(Point.BEFORE_VERIFY, f"kill -9 {space.pid('orchestrator')}")
     with pytest.raises(TmfsError, match="stopped before it answered"):
         space.do("undo")
     space.human("echo after the crash > app.py; echo this too > src/lib.py")
@@ -57,7 +58,7 @@ def test_both_processes_die_together(fault, spaces):
     space = spaces()
     space.agent(TURN)
     old = space.exact()
-    fault("verify", f"kill -9 {space.pid('fileServer')} {space.pid('orchestrator')}")
+    fault(Point.BEFORE_VERIFY, f"kill -9 {space.pid('fileServer')} {space.pid('orchestrator')}")
     with pytest.raises(TmfsError):
         space.do("undo")
     space.do("mount")
@@ -69,7 +70,7 @@ def test_a_save_in_the_middle_of_a_restore_is_not_lost(fault, spaces, path):
     space = spaces()
     space.agent("echo agent > app.py; echo agent > made; rm notes.txt; echo agent > src/lib.py")
     expected = space.texts() | {path: "saved\n"}
-    fault("advance", f"echo saved > {space / path}")
+    fault(Point.ALL_STAGED, f"echo saved > {space / path}")
     with pytest.raises(TmfsError, match="changed while the restore ran"):
         space.do("undo")
     assert space.texts() == expected
@@ -78,7 +79,7 @@ def test_a_save_in_the_middle_of_a_restore_is_not_lost(fault, spaces, path):
 def test_a_write_to_a_displaced_file_can_be_recovered(fault, spaces):
     space = spaces()
     space.agent("echo agent > app.py")
-    fault("move_conversation", f"echo late >> $(echo {space.path}/.tmfs-restore-*/0.new)")
+    fault(Point.BEFORE_COMMIT, f"echo late >> $(echo {space.path}/.tmfs-restore-*/0.new)")
     space.do("undo")
     space.do("recover", "app.py")
     assert space.texts()["app.py"] == "agent\nlate\n"

@@ -1,58 +1,35 @@
-"""Put on the orchestrator's PYTHONPATH, this injects one fault at the Nth step of a restore or prune.
+"""Put on the orchestrator's PYTHONPATH, this injects one fault at a point of tmfs.system.fault_points.
 
-The file named by TMFS_TEST_FAULT holds JSON: {"step": N, "run": shell command}. A step is any call of
-one of the functions below from the journal. The file is deleted when the fault fires.
+The file named by TMFS_TEST_FAULT holds JSON: {"step": STEP, "run": shell command}. STEP is a point's name, or
+N for the Nth point since a restore began. When the fault fires, the file is replaced by one ending in
+".fired", which names the point.
 """
 
 import json
 import os
 import subprocess
 import sys
-import threading
-
-STEPS = {
-    "rename",
-    "_move",
-    "make",
-    "remove",
-    "change",
-    "stage",
-    "write_chunks",
-    "verify",
-    "advance",
-    "move_conversation",
-    "finish",
-    "clean_up",
-    "_root_unlocked",
-}
-# Between a capture's barrier and its reading. It is reached by name only.
-UNCOUNTED = "_scan_within_limits"
-
-
-def is_step(frame):
-    caller = frame.f_back.f_code.co_filename if frame.f_back else ""
-    return ("/restore/" in caller and frame.f_code.co_name in STEPS) or caller.endswith("/pruning.py")
+from pathlib import Path
 
 
 def watch(path):
+    from tmfs.system.fault_points import Point, observers
+
     count = 0
 
-    def profile(frame, event, _):
+    def observe(point):
         nonlocal count
-        if event != "call":
-            return
-        if frame.f_code.co_name == "carry_out":
-            count = 0
-        elif (is_step(frame) or frame.f_code.co_name == UNCOUNTED) and os.path.exists(path):
-            with open(path) as file:
-                fault = json.load(file)
-            count += is_step(frame)
-            if fault["step"] in (count, frame.f_code.co_name):
-                os.unlink(path)
+        is_counted = point is not Point.BEFORE_SCAN
+        count = 1 if point is Point.RESTORE_BEGUN else count + is_counted
+        if path.exists():
+            fault = json.loads(path.read_text())
+            if fault["step"] == point or (is_counted and fault["step"] == count):
+                path.with_suffix(".fired").write_text(point)
+                path.unlink()
                 subprocess.run(["sh", "-c", fault["run"]], env={"PATH": os.environ["PATH"]}, check=True)
 
-    threading.setprofile(profile)
+    observers.append(observe)
 
 
 if "tmfs.daemon.main" in sys.orig_argv:
-    watch(os.environ["TMFS_TEST_FAULT"])
+    watch(Path(os.environ["TMFS_TEST_FAULT"]))

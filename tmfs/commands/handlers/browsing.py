@@ -101,7 +101,11 @@ def file_diff(
     change = Change(subject, *(_entry(engine, side, subject) for side in _sides(context, old, new)))
     if change.before is None and change.after is None:
         raise _not_found(path)
-    diff = changes.text_diff(engine, change) if change.is_of_file and not change.is_left_out else None
+    diff = (
+        changes.text_diff(changes.Sides.of(engine, change))
+        if change.is_of_file and not change.is_left_out
+        else None
+    )
     facts = changes.to_json(change)
     reply = Reply(FileDiffReply(path=facts["path"], status=facts["status"], type=facts["type"], diff=diff))
     changes.show_diff(reply, diff or "")

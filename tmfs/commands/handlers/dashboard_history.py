@@ -19,7 +19,7 @@ from tmfs.protocol.replies.browsing import (
     GraphWorkspace,
     RunningTurn,
 )
-from tmfs.restore import aims
+from tmfs.restore import selection
 from tmfs.workspace.workspace import Workspace
 
 
@@ -97,7 +97,7 @@ class _Graph:
 def _workspace_json(workspace: Workspace, graph: _Graph) -> GraphWorkspace:
     row, redo = workspace.ledger.record.read(), None
     with suppress(TmfsError):
-        redo = aims.redo(workspace, None).what
+        redo = selection.redo(workspace.ledger, workspace.ledger.restores.last_not_taken_back(None)).what
     return {
         "name": row.name,
         "path": workspace.path,

@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
+from tmfs.agents.hosts import Host
 from tmfs.agents.reflection import Advisor, touched
 from tmfs.commands.callers import Caller
-from tmfs.commands.context import Context, Host
+from tmfs.commands.context import Context
 from tmfs.commands.handlers.restoring import restore_by, timeline_of
 from tmfs.commands.render import effects
 from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural
@@ -14,13 +15,11 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
-from tmfs.paths import ancestors, in_git_directory
 from tmfs.protocol.replies.forks import ForkedReply, ForkReply, ReflectionReply
 from tmfs.protocol.replies.restoring import RestoreReply
-from tmfs.restore import aims
-from tmfs.restore.aims import Aim
+from tmfs.restore import selection
 from tmfs.restore.plan import Plan
-from tmfs.settings import PreservedPaths
+from tmfs.restore.selection import Selection
 from tmfs.system import mounts
 from tmfs.workspace import forks, mounting
 from tmfs.workspace.fork import Fork
@@ -34,11 +33,13 @@ def fork(
     if in_place:
         timeline = timeline_of(context, flags)
 
-        def take_aim() -> Aim:
+        def select() -> Selection:
             workspace.ledger.checkpoints.check_new_branch(name)
-            return aims.to_checkpoint(workspace, timeline, RestoreCommand.FORK, base)._replace(branch=name)
+            return selection.to_checkpoint(workspace.ledger, timeline, RestoreCommand.FORK, base)._replace(
+                branch=name
+            )
 
-        return restore_by(context, take_aim, **flags)
+        return restore_by(context, select, **flags)
     strict = flags.pop("require_effects_resolved", False) or workspace.settings.require_effects_resolved
     if flags:
         cause = "A separate fork changes no file here, so it has no modes, preview or plan."
@@ -94,7 +95,7 @@ def _conversation(context: Context, base: Checkpoint) -> tuple[Host | None, Posi
     session = context.session() if context.session_name else None
     host = context.orchestrator.host_of(session.timeline) if session else None
     if session and host and host.can_fork:
-        return host, aims.position_at(context.workspace, session.timeline, base)
+        return host, selection.position_at(context.ledger, session.timeline, base)
     if context.caller is Caller.AGENT:
         raise TmfsError(
             "HOST_UNAVAILABLE",
@@ -140,35 +141,22 @@ def adopt(context: Context, branch: str, **flags: Any) -> Reply[RestoreReply]:
     if source is workspace:
         source = None  # its files are on another branch now
 
-    def take_aim() -> Aim:
+    def select() -> Selection:
         if isinstance(source, Fork):
             mounting.ensure(source)
         if source and not flags.get("preview"):
             source.checkpoint_if_changed(CheckpointKind.MANUAL)
         head = source.ledger.checkpoints.latest() if source else workspace.ledger.checkpoints.head_of(name)
         assert head is not None
-        return aims.adopt(workspace, head, source.capture().tree if source else head.tree)._replace(what=name)
+        live = head._replace(tree=source.capture().tree) if source else head
+        return selection.adopt(workspace.ledger, name, live)
 
-    def finish_plan(plan: Plan, for_real: bool) -> None:
-        if isinstance(source, Fork):
-            plan.left |= dict.fromkeys(
-                _ignored_written(plan, source, context.project.preserved), f"ignored, so it stays in {name}"
-            )
-        for reference in forks.keep_commits(workspace, name) if for_real else ():
-            plan.notes.append(f"Its commits are kept at {reference}.")
+    def keep_commits(plan: Plan) -> None:
+        plan.notes += [
+            f"Its commits are kept at {reference}." for reference in forks.keep_commits(workspace, name)
+        ]
 
-    return restore_by(context, take_aim, finish_plan, **flags)
-
-
-def _ignored_written(plan: Plan, source: Fork, preserved: PreservedPaths) -> set[bytes]:
-    """The topmost ignored paths that were written in a fork and are worth keeping."""
-    assert plan.aim.incoming is not None
-    found = set()
-    for path in source.ledger.writes.paths():
-        if not in_git_directory(path) and path not in preserved:
-            above = [p for p in (path, *ancestors(path)) if plan.past.is_ignored_in(plan.aim.incoming[1], p)]
-            found.update(above[-1:])
-    return found
+    return restore_by(context, select, keep_commits, **flags)
 
 
 def reflection(context: Context, checkpoint: str | None = None) -> Reply[ReflectionReply]:

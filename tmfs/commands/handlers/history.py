@@ -76,11 +76,12 @@ def diff(context: Context, old: str, new: str | None = None, names: bool = False
     reply = Reply(DiffReply(changes=[changes.to_json(change) for change in found]))
     reply.line(f"{plural(len(found), 'change')} from {old} to {new or 'the live files'}" + ":."[not found])
     changes.list_changes(reply, found)
+    sides = [changes.Sides.of(workspace.engine, change) for change in found]
     contents = Contents(
-        context, found, [context.ledger.checkpoints.resolve(name) for name in (old, new) if name]
+        context, sides, [context.ledger.checkpoints.resolve(name) for name in (old, new) if name]
     )
-    for change, facts in zip(found, reply.data["changes"], strict=True):
+    for change, each, facts in zip(found, sides, reply.data["changes"], strict=True):
         if change.is_of_file and not names:
-            facts["diff"] = contents.diff(change)
+            facts["diff"] = contents.diff(each)
             changes.show_diff(reply, facts["diff"])
     return reply

@@ -1,63 +1,99 @@
-"""The commands that change files back. Each names its aim, and one procedure does the rest."""
+"""The commands that change files back. Each says what it selects, and `restore.procedure` does the rest."""
 
 import os
+import re
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
-from tmfs.agents import lifecycle, reflection
-from tmfs.commands.context import Context, Host
-from tmfs.commands.render import restore_reports
+from tmfs.commands.context import Context
+from tmfs.commands.render import restore_reports, versions
 from tmfs.commands.render.text import Reply
 from tmfs.errors import TmfsError
-from tmfs.ledger.restores import RestoreCommand
+from tmfs.ledger.restores import Restore, RestoreCommand
 from tmfs.ledger.text import storable
-from tmfs.ledger.turns import Position
-from tmfs.protocol.replies.restoring import RestoreReply
-from tmfs.restore import aims, journal, planner, previews
-from tmfs.restore import recover as recovery
-from tmfs.restore.aims import Aim
-from tmfs.restore.plan import Options, Plan
-from tmfs.workspace.workspace import Workspace
-
-_MOST_PATHS_IN_NOTICE = 30
+from tmfs.protocol.replies.restoring import RecoverReply, RestoreReply
+from tmfs.restore import previews, procedure, selection
+from tmfs.restore.past import Past
+from tmfs.restore.plan import Plan
+from tmfs.restore.recover import Versions
+from tmfs.restore.selection import Recovery, Selection
+from tmfs.workspace.fork import Fork
 
 
 def undo(context: Context, count: int = 1, **flags: Any) -> Reply[RestoreReply]:
     timeline = timeline_of(context, flags)
-    return restore_by(context, lambda: aims.undo(context.workspace, timeline, count), **flags)
+    return restore_by(context, lambda: selection.undo(context.ledger, timeline, count), **flags)
 
 
-def redo(context: Context, **flags: Any) -> Reply[RestoreReply]:
+def redo(context: Context, restore: str | None = None, **flags: Any) -> Reply[RestoreReply]:
     timeline = timeline_of(context, flags) if context.session_name else None
-    return restore_by(context, lambda: aims.redo(context.workspace, timeline), **flags)
+    workspace = context.workspace
+
+    def find() -> Restore | None:
+        if restore is not None:
+            return _named(context, restore)
+        found = [workspace.ledger.restores.last_not_taken_back(timeline)]
+        if isinstance(workspace, Fork):  # `adopt`, typed in a fork, is a restore of its parent
+            found.append(workspace.parent.ledger.restores.last_not_taken_back(None, adopted=workspace.name))
+        return max(filter(None, found), default=None)
+
+    owner = _where(context, find())
+    return restore_by(owner, lambda: selection.redo(owner.ledger, find()), **flags)
+
+
+def finish(
+    context: Context, restore: str, paths: list[str] | None = None, **flags: Any
+) -> Reply[RestoreReply]:
+    unfinished, selected = _named(context, restore), _paths(context, paths)
+    owner = _where(context, unfinished)
+    return restore_by(owner, lambda: selection.finish(owner.ledger, unfinished, selected), **flags)
+
+
+def _named(context: Context, name: str) -> Restore:
+    if restore := context.ledger.restores.named(name):
+        return restore
+    hint = (
+        f"A restore's output ends with its id, such as r3. `{context.spell('list')}` shows the checkpoints."
+    )
+    raise TmfsError("RESTORE_NOT_FOUND", f"There is no restore {name[:50]!r}.", hint)
+
+
+def _where(context: Context, restore: Restore | None) -> Context:
+    """The context in the workspace that a restore changed."""
+    if restore is None or restore.workspace == context.workspace.name:
+        return context
+    return context._replace(workspace=context.workspaces.find(restore.workspace), session_name=None)
 
 
 def revert(
-    context: Context, turn: int | None = None, call: str | None = None, all: bool = False, **flags: Any
+    context: Context,
+    paths: list[str] | None = None,
+    turn: int | None = None,
+    call: str | None = None,
+    all: bool = False,
+    **flags: Any,
 ) -> Reply[RestoreReply]:
     if [turn is not None, call is not None, all].count(True) != 1:
         raise TmfsError("BAD_REQUEST", "Say what to revert.", "Give one of --turn N, --call ID and --all.")
-    workspace = context.workspace
-    if call is not None:  # which names its own session
-        session, name = context.session(), storable(call.strip())
-        return restore_by(
-            context, lambda: aims.revert_call(workspace, session and session.timeline, name), **flags
+    # A call names its own session, so several live ones are no obstacle.
+    session = context.session(changes_files=call is None and not flags.get("preview"))
+    timeline, selected = session and session.timeline, _paths(context, paths)
+
+    def select() -> Selection:
+        if call is None:
+            return selection.revert_turns(context.ledger, timeline, turn)._replace(paths=selected)
+        return selection.revert_call(context.ledger, timeline, storable(call.strip()))._replace(
+            paths=selected
         )
-    timeline = timeline_of(context, flags)
-    return restore_by(context, lambda: aims.revert_turns(workspace, timeline, turn), **flags)
+
+    return restore_by(context, select, **flags)
 
 
 def preview(
     context: Context, checkpoint: str, paths: list[str] | None = None, **flags: Any
 ) -> Reply[RestoreReply]:
-    return _to_checkpoint(
-        context,
-        RestoreCommand.RESTORE_FILES if paths else RestoreCommand.REWIND,
-        checkpoint,
-        paths,
-        flags | {"preview": True},
-    )
+    command = RestoreCommand.RESTORE_FILES if paths else RestoreCommand.REWIND
+    return _to_checkpoint(context, command, checkpoint, paths, flags | {"preview": True})
 
 
 def rewind(context: Context, checkpoint: str, **flags: Any) -> Reply[RestoreReply]:
@@ -72,14 +108,34 @@ def restore_files(context: Context, checkpoint: str, paths: list[str], **flags: 
     return _to_checkpoint(context, RestoreCommand.RESTORE_FILES, checkpoint, paths, flags)
 
 
-def recover(context: Context, path: str, preview: bool = False) -> Reply[RestoreReply]:
-    workspace, subject = context.workspace, context.path(path)
-    with context.project.exclusive():
-        journal.recover_interrupted(workspace)
-        plan = recovery.make_plan(context.project, workspace, workspace.capture(), subject)
-        if preview:
-            return restore_reports.previewed(context, plan, None, None)
-        return _carry_out(context, plan, None)
+def _to_checkpoint(
+    context: Context, command: RestoreCommand, name: str, paths: list[str] | None, flags: dict[str, Any]
+) -> Reply[RestoreReply]:
+    ledger, timeline, selected = context.ledger, timeline_of(context, flags), _paths(context, paths)
+    target = ledger.checkpoints.resolve(name)
+    return restore_by(
+        context, lambda: selection.to_checkpoint(ledger, timeline, command, target, selected), **flags
+    )
+
+
+def recover(
+    context: Context, path: str, list: bool = False, at: str | None = None, **flags: Any
+) -> Reply[RecoverReply]:
+    workspace, recovery = context.workspace, Recovery(context.path(path))
+    if list and (at is not None or flags):
+        raise TmfsError("BAD_REQUEST", "--list changes nothing, so it takes no other flag.", "Leave one out.")
+    if list:
+        with context.project.exclusive():
+            tree = workspace.capture().tree
+            past = Past(workspace.ledger, workspace.engine, context.project.quarantine, workspace.root, tree)
+            return versions.listed(context, recovery.path, Versions(workspace.ledger, past, recovery.path))
+    what = os.fsdecode(recovery.path) or "."
+    if version := re.fullmatch(r"[vV]([0-9]{1,15})", (at or "").strip()):
+        recovery, what = Recovery(recovery.path, int(version[1])), f"{what} as v{version[1]}"
+    elif at is not None:
+        checkpoint = context.ledger.checkpoints.resolve(at)
+        recovery, what = Recovery(recovery.path, checkpoint=checkpoint.id), f"{what} as of {checkpoint.name}"
+    return restore_by(context, lambda: selection.recover(context.ledger, what, recovery), **flags)
 
 
 def timeline_of(context: Context, flags: dict[str, Any]) -> str | None:
@@ -87,99 +143,21 @@ def timeline_of(context: Context, flags: dict[str, Any]) -> str | None:
     return session and session.timeline
 
 
-def _to_checkpoint(
-    context: Context, command: RestoreCommand, name: str, paths: list[str] | None, flags: dict[str, Any]
-) -> Reply[RestoreReply]:
-    workspace, timeline = context.workspace, timeline_of(context, flags)
-    target, selected = (
-        workspace.ledger.checkpoints.resolve(name),
-        tuple(sorted(map(context.path, paths or ()))),
-    )
-    return restore_by(
-        context, lambda: aims.to_checkpoint(workspace, timeline, command, target, selected), **flags
-    )
+def _paths(context: Context, given: list[str] | None) -> tuple[bytes, ...]:
+    return tuple(sorted(map(context.path, given or ())))
 
 
 def restore_by(
     context: Context,
-    take_aim: Callable[[], Aim],
-    finish_plan: Callable[[Plan, bool], None] | None = None,
+    select: Callable[[], Selection],
+    prepare: Callable[[Plan], None] | None = None,
     preview: bool = False,
     plan: str | None = None,
-    **options: Any,
+    **flags: Any,
 ) -> Reply[RestoreReply]:
-    """`finish_plan` may add notes. Its second argument says whether the plan is about to be carried out."""
-    workspace = context.workspace
-    with context.project.exclusive():
-        promised = None if plan is None else previews.spend(workspace, plan)
-        timeline = take_aim().timeline
-    host = context.orchestrator.host_of(timeline) if timeline and not preview else None
-    # The hold comes before the lock: it waits for the last turn's closing checkpoint, which needs the lock.
-    with host.hold() if host else nullcontext(), context.project.exclusive():
-        journal.recover_interrupted(workspace)
-        lifecycle.close_abandoned(workspace)
-        aim = take_aim()
-        if not preview:
-            _check_idle(workspace, aim.timeline)
-        settings = workspace.settings
-        default = Options(
-            "merge" if aim.surgical else settings.restore_mode,
-            settings.preserve_verified_hand_edits_by_default and aim.command is not RestoreCommand.ADOPT,
-        )
-        chosen = (promised[0] if promised else default)._replace(**options)
-        made = planner.make_plan(context.project, workspace, workspace.capture(), aim, chosen)
-        if promised and promised[1] != made.fingerprint():
-            raise previews.invalid(
-                "The files, HEAD, the target or the options are not as they were at the preview."
-            )
-        if finish_plan:
-            finish_plan(made, not preview and not made.refusal())
-        if preview:
-            return restore_reports.previewed(context, made, *previews.issue(made))
-        return _carry_out(context, made, host)
-
-
-def _check_idle(workspace: Workspace, timeline: str | None) -> None:
-    turns = workspace.ledger.turns
-    working = [*turns.running_turns(), *(turns.turn(call.turn) for call in turns.running_calls())]
-    if busy := next((turn for turn in working if turn and turn.timeline == timeline), None):
-        raise TmfsError(
-            "SESSION_BUSY",
-            f"The session {busy.session} is still working on turn {busy.number}.",
-            "Wait for it to end, or stop it, and try again. If it is idle, run `tmfs end-turn`.",
-        )
-
-
-def _carry_out(context: Context, plan: Plan, host: Host | None) -> Reply[RestoreReply]:
-    if refusal := plan.refusal():
-        raise refusal
-    aim, turns = plan.aim, context.ledger.turns
-    moves = aim.timeline is not None and aim.position not in (None, turns.position(aim.timeline))
-    forks = moves and host is not None and host.can_fork
-
-    def move_conversation(position: Position) -> Position:
-        if host is None or not forks:
-            return position
-        return position._replace(session=host.fork(position.session, position.anchor))
-
-    notices = [None if forks or aim.timeline is None else _notice(plan)]
-    if aim.position and aim.command is not RestoreCommand.REDO:
-        advisor = reflection.Advisor(context.ledger, context.project.engine, context.project.settings)
-        notices.append(advisor.for_model(aim.target, aim.timeline, aim.position))
-    outcome = journal.carry_out(plan, move_conversation, list(filter(None, notices)))
-    return restore_reports.done(context, plan, outcome, forked=forks)
-
-
-def _notice(plan: Plan) -> str | None:
-    """For a model whose conversation still shows what the files no longer do."""
-    paths = [
-        f"{os.fsdecode(change.path)!r} ({change.status})" for change in plan.changes if change.is_of_file
-    ]
-    if not paths:
-        return None
-    if len(paths) > _MOST_PATHS_IN_NOTICE:
-        paths[_MOST_PATHS_IN_NOTICE:] = [f"and {len(paths) - _MOST_PATHS_IN_NOTICE} more"]
-    return (
-        f"The user ran tmfs {plan.aim.command} ({plan.aim.what}), which changed these files: {', '.join(paths)}. "
-        "Read them again before relying on them, and do not redo that work unless asked."
-    )
+    request = procedure.Request(select, flags, plan, prepare)
+    if preview:
+        with procedure.previewed(context.project, context.workspace, request) as made:
+            return restore_reports.previewed(context, made, previews.issue(made))
+    restored = procedure.restore(context.project, context.workspace, request, context.orchestrator.host_of)
+    return restore_reports.done(context, restored)

@@ -1,14 +1,17 @@
 """Showing a set of changes: as JSON, as a list, and as text diffs."""
 
 import os
+from typing import NamedTuple
 
 import pygit2
 
 from tmfs.commands.render.text import BOLD, CYAN, DIM, GREEN, RED, STATUS_STYLES, Reply, Styled
 from tmfs.paths import printable
 from tmfs.protocol.replies.common import ChangeFacts
+from tmfs.restore.sources import Stored
+from tmfs.restore.versions import File, is_directory
 from tmfs.store.engine import Engine
-from tmfs.store.entry import Entry, Kind
+from tmfs.store.entry import Kind
 from tmfs.store.trees import Change
 
 _LARGEST_DIFFED_FILE = 4 << 20
@@ -37,22 +40,46 @@ def list_changes(reply: Reply[object], changes: list[Change], most: int | None =
         reply.line(Styled(DIM, f"  and {len(changes) - most:,} more"))
 
 
-def _git_mode(entry: Entry) -> str:
-    return "120000" if entry.kind is Kind.LINK else f"{0o100000 | entry.mode:o}"
+class Sides(NamedTuple):
+    """The two versions of a path that a diff compares."""
+
+    path: bytes
+    old: File | None
+    new: File | None
+
+    @classmethod
+    def of(cls, engine: Engine, change: Change) -> "Sides":
+        old, new = (
+            File(entry.kind, entry.mode, Stored(engine, entry.id)) if entry and entry.has_content else None
+            for entry in change[1:]
+        )
+        return cls(change.path, old, new)
+
+    @property
+    def files(self) -> tuple[File | None, File | None]:
+        """A directory has no lines, so it counts as nothing."""
+        return None if is_directory(self.old) else self.old, None if is_directory(self.new) else self.new
+
+    @property
+    def is_too_large(self) -> bool:
+        return any(file and file.content.size > _LARGEST_DIFFED_FILE for file in self.files)
 
 
-def text_diff(engine: Engine, change: Change) -> str:
+def _git_mode(file: File) -> str:
+    return "120000" if file.kind is Kind.LINK else f"{0o100000 | file.mode:o}"
+
+
+def text_diff(sides: Sides) -> str:
     """A unified diff. Bytes that are not UTF-8 are held as surrogates."""
-    old, new = (entry if entry and entry.has_content else None for entry in change[1:])
-    name = printable(change.path)
+    (old, new), name = sides.files, printable(sides.path)
     head = [f"diff --git a/{name} b/{name}"]
     if old and new and _git_mode(old) != _git_mode(new):
         head += [f"old mode {_git_mode(old)}", f"new mode {_git_mode(new)}"]
     elif only := (None if old and new else old or new):
         head.append(f"{'new' if new else 'deleted'} file mode {_git_mode(only)}")
-    if any(entry and engine.size(entry.id) > _LARGEST_DIFFED_FILE for entry in (old, new)):
+    if sides.is_too_large:
         return "\n".join([*head, "Large files differ", ""])
-    patch = pygit2.Patch.create_from(engine.read(old.id) if old else b"", engine.read(new.id) if new else b"")
+    patch = pygit2.Patch.create_from(old.content.whole() if old else b"", new.content.whole() if new else b"")
     _, at, hunks = patch.data.partition(b"\n@@")
     if not at:
         return "\n".join([*head, *(["Binary files differ"] if patch.delta.is_binary else []), ""])

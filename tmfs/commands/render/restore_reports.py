@@ -1,123 +1,237 @@
 """What a preview or a finished restore says."""
 
 import os
+import shlex
 
+from tmfs.agents.authors import short_session
 from tmfs.commands.context import Context
 from tmfs.commands.render import changes, effects
-from tmfs.commands.render.text import BOLD, CYAN, DIM, RED, YELLOW, Reply, Styled, clock, plural
+from tmfs.commands.render.checkpoints import first_line
+from tmfs.commands.render.contents import Contents
+from tmfs.commands.render.text import (
+    BOLD,
+    CYAN,
+    DIM,
+    RED,
+    STATUS_STYLES,
+    YELLOW,
+    Part,
+    Reply,
+    Styled,
+    clock,
+    plural,
+)
+from tmfs.ledger.plans import SavedPlan
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import RUN
+from tmfs.protocol.replies.common import ChangeFacts
 from tmfs.protocol.replies.restoring import ConflictFacts, LeftPath, PlanFacts, PreviewReply, RestoredReply
-from tmfs.restore.journal import Outcome
+from tmfs.restore.changes import ShownChange, shown_changes
 from tmfs.restore.plan import Plan
+from tmfs.restore.procedure import Restored
+from tmfs.restore.refusals import refusal
+from tmfs.restore.verdicts import Finish, Left, ShellCommand, TmfsCommand
+from tmfs.restore.versions import File
 
 _MOST_LISTED = 40
 _MOST_DIFFED = 200
 _MOST_DIFF_LINES = 80
+_LONGEST_PROMPT = 50
 _DONE = {
-    "undo": "Undid",
-    "redo": "Took back",
-    "revert": "Reverted",
-    "rewind": "Rewound to",
-    "restore": "Restored",
-    "restore-files": "Restored files from",
-    "recover": "Recovered",
-    "fork": "Branched from",
-    "adopt": "Adopted",
+    RestoreCommand.UNDO: "Undid",
+    RestoreCommand.REDO: "Took back",
+    RestoreCommand.REVERT: "Reverted",
+    RestoreCommand.REWIND: "Rewound to",
+    RestoreCommand.RESTORE: "Restored",
+    RestoreCommand.RESTORE_FILES: "Restored files from",
+    RestoreCommand.RECOVER: "Recovered",
+    RestoreCommand.FORK: "Branched from",
+    RestoreCommand.ADOPT: "Adopted",
+    RestoreCommand.FINISH: "Went on with",
 }
 
 
-def _reasons(reasons: dict[bytes, str]) -> list[LeftPath]:
-    return [{"path": os.fsdecode(path), "reason": why} for path, why in sorted(reasons.items())]
+def _command(context: Context, left: Left, restore: str | None) -> str | None:
+    """The way on, as this caller has to type it. A preview has no restore that could be finished."""
+    match left.remedy:
+        case Finish(flags) if restore:
+            words: tuple[str | bytes, ...] = ("finish", restore, left.path, *flags)
+        case TmfsCommand():
+            words = left.remedy.words
+        case ShellCommand(directory, line):
+            place = context.typed_path(directory)
+            return line if place == "." else f"(cd {shlex.quote(place)} && {line})"
+        case _:
+            return None
+    return context.spell(shlex.join(context.typed_path(w) if isinstance(w, bytes) else w for w in words))
 
 
-def _facts(plan: Plan) -> PlanFacts:
+def _change_json(change: ShownChange) -> ChangeFacts:
+    facts = ChangeFacts(path=os.fsdecode(change.path), status=change.status, type=change.kind.name.lower())
+    if change.origin is not None:
+        facts["renamedFrom"] = os.fsdecode(change.origin)
+    return facts
+
+
+def _facts(context: Context, plan: Plan, shown: list[ShownChange], restore: str | None) -> PlanFacts:
+    left = [
+        (
+            each,
+            LeftPath(
+                path=os.fsdecode(each.path) or ".",
+                reason=each.reason,
+                command=_command(context, each, restore),
+            ),
+        )
+        for each in plan.left
+    ]
     return {
-        "target": plan.aim.target.name,
+        "target": plan.selection.target.name,
         "mode": plan.options.mode,
-        "changes": [changes.to_json(change) for change in changes.worth_showing(plan.changes)],
-        "notKept": _reasons(plan.not_kept),
-        "left": _reasons(plan.left),
+        "changes": list(map(_change_json, shown)),
+        "notKept": [facts for each, facts in left if each.not_kept],
+        "left": [facts for _, facts in left],
         "notes": plan.notes,
         **effects.left_behind_json(plan.effects),
     }
 
 
-def _list_reasons(reply: Reply[object], heading: Styled, reasons: dict[bytes, str]) -> None:
-    if reasons:
-        reply.line(heading)
-        reply.table([(path, Styled(DIM, why)) for path, why in sorted(reasons.items())[:_MOST_LISTED]], "  ")
-    if len(reasons) > _MOST_LISTED:
-        reply.line(Styled(DIM, f"  and {len(reasons) - _MOST_LISTED:,} more"))
+def _subject(plan: Plan) -> str:
+    """What is taken out, and if that is turns, whose they are."""
+    selection, turns = plan.selection, plan.workspace.ledger.turns
+    last = (
+        turns.turn(max(selection.turns))
+        if selection.turns and selection.command is not RestoreCommand.FINISH
+        else None
+    )
+    if last is None:
+        return selection.what
+    prompt = first_line(last.prompt, _LONGEST_PROMPT) if len(selection.turns or ()) == 1 else ""
+    return f"{selection.what} of {short_session(last.session)}" + (f', "{prompt}"' if prompt else "")
 
 
-def _list_plan(reply: Reply[object], plan: Plan) -> None:
-    changes.list_changes(reply, changes.worth_showing(plan.changes), _MOST_LISTED)
-    _list_reasons(reply, Styled(YELLOW, "Not kept, so left as they are:"), plan.not_kept)
-    _list_reasons(reply, Styled(YELLOW, "Left alone:"), plan.left)
+def _counts(facts: PlanFacts) -> str:
+    left = f", and {len(facts['left']):,} left" if facts["left"] else ""
+    return plural(len(facts["changes"]), "change") + left
+
+
+def _list(reply: Reply[object], rows: list[tuple[Part, ...]]) -> None:
+    reply.table(rows[:_MOST_LISTED], "  ")
+    _count_rest(reply, len(rows))
+
+
+def _count_rest(reply: Reply[object], count: int) -> None:
+    if count > _MOST_LISTED:
+        reply.line(Styled(DIM, f"  and {count - _MOST_LISTED:,} more; --json lists them all"))
+
+
+def _list_plan(reply: Reply[object], plan: Plan, shown: list[ShownChange], facts: PlanFacts) -> None:
+    def name(change: ShownChange) -> bytes:
+        ending = b"" if change.is_of_file else b"/"
+        return (change.origin + ending + b" -> " if change.origin else b"") + (change.path or b".") + ending
+
+    _list(
+        reply,
+        [(Styled(STATUS_STYLES.get(change.status, YELLOW), change.status), name(change)) for change in shown],
+    )
+    others = (
+        [left for left in facts["left"] if left not in facts["notKept"]]
+        if facts["notKept"]
+        else facts["left"]
+    )
+    for heading, items in (
+        ("Not kept, so left as they are:", facts["notKept"]),
+        ("Left as they are:", others),
+    ):
+        if items:
+            reply.line(Styled(YELLOW, heading))
+        for left in items[:_MOST_LISTED]:
+            reply.line("  ", left["path"], Styled(DIM, f"  {left['reason']}"))
+            if left["command"]:
+                reply.line("    ", Styled(CYAN, left["command"]))
+        _count_rest(reply, len(items))
     effects.show_left_behind(reply, plan.effects)
     for note in plan.notes:
         reply.line(note)
 
 
-def previewed(context: Context, plan: Plan, id: str | None, expires: float | None) -> Reply[PreviewReply]:
-    refusal, shown = plan.refusal(), changes.worth_showing(plan.changes)
-    conflicts: list[ConflictFacts] = [
-        {"path": os.fsdecode(path), "code": conflict.code, "reason": conflict.why}
-        for path, conflict in sorted(plan.conflicts.items())
+def previewed(context: Context, plan: Plan, saved: SavedPlan) -> Reply[PreviewReply]:
+    error, shown = refusal(plan), shown_changes(plan)
+    facts = _facts(context, plan, shown, None)
+    conflicts = [
+        ConflictFacts(path=os.fsdecode(c.path), code=c.obstacle, reason=c.reason) for c in plan.conflicts
     ]
     reply = Reply(
         PreviewReply(
-            plan=id,
-            expires=expires,
+            plan=saved.id,
+            expires=saved.expires,
             conflicts=conflicts,
-            refusal=refusal.to_json() if refusal else None,
-            **_facts(plan),
+            refusal=error.to_json() if error else None,
+            **facts,
         )
     )
-    verdict = Styled(RED, ", but it would be refused") if refusal else ""
-    reply.line(
-        Styled(BOLD, f"Preview of {plan.aim.command} ({plan.aim.what}): {plural(len(shown), 'change')}"),
-        verdict,
-    )
-    _list_plan(reply, plan)
-    _list_reasons(reply, Styled(RED, "Conflicts:"), {path: c.why for path, c in plan.conflicts.items()})
-    if refusal:
-        for line in (str(refusal) if plan.blocker else refusal.hint).split("\n"):
+    heading = f"Preview of {plan.selection.command} ({_subject(plan)}): {_counts(facts)}"
+    reply.line(Styled(BOLD, heading), Styled(RED, ", but it would be refused" if error else ""))
+    _list_plan(reply, plan, shown, facts)
+    if conflicts:
+        reply.line(Styled(RED, "Conflicts:"))
+        _list(reply, [(conflict["path"], Styled(DIM, conflict["reason"])) for conflict in conflicts])
+    if error:
+        for line in (str(error) if plan.blocker else error.hint).split("\n"):
             reply.line(line)
-    elif id:
-        until = f" until {clock(expires)}" if expires else ""
-        reply.line("To do exactly this, add ", Styled(CYAN, f"--plan {id}"), f" (once{until}).")
-    for index, (change, facts) in enumerate(zip(shown[:_MOST_DIFFED], reply.data["changes"], strict=False)):
-        if change.is_of_file:
-            facts["diff"] = changes.text_diff(context.workspace.engine, change)
-            if index < _MOST_LISTED:
-                changes.show_diff(reply, facts["diff"], _MOST_DIFF_LINES)
+    else:
+        until = f" until {clock(saved.expires)}" if saved.expires else ""
+        how = f"{context.spell(plan.selection.command)} … --plan {saved.id}"
+        reply.line("To do exactly this: ", Styled(CYAN, how), f" (once{until}).")
+    _add_diffs(context, plan, reply, shown)
     return reply
 
 
-def done(context: Context, plan: Plan, outcome: Outcome, *, forked: bool) -> Reply[RestoredReply]:
-    session = outcome.position.session if outcome.position else None
+def _add_diffs(context: Context, plan: Plan, reply: Reply[PreviewReply], shown: list[ShownChange]) -> None:
+    """A conflict's diff is what `--force` would do."""
+    changed = [
+        (changes.Sides(change.path, change.before, change.after), facts)
+        for change, facts in zip(shown[:_MOST_DIFFED], reply.data["changes"], strict=False)
+        if change.is_of_file
+    ]
+    contested = [
+        (changes.Sides(conflict.path, conflict.live, conflict.forced), facts)
+        for conflict, facts in zip(plan.conflicts[:_MOST_DIFFED], reply.data["conflicts"], strict=False)
+        if isinstance(conflict.live, File | None) and isinstance(conflict.forced, File | None)
+        if conflict.live or conflict.forced
+    ]
+    contents = Contents(
+        context, [sides for sides, _ in (*changed, *contested)], [plan.selection.base, plan.selection.target]
+    )
+    for index, (sides, facts) in enumerate(changed):
+        facts["diff"] = contents.diff(sides)
+        if index < _MOST_LISTED:
+            changes.show_diff(reply, facts["diff"], _MOST_DIFF_LINES)
+    for sides, conflict in contested:
+        conflict["diff"] = contents.diff(sides)
+
+
+def done(context: Context, restored: Restored) -> Reply[RestoredReply]:
+    plan, outcome, forked = restored
+    session, shown = outcome.position.session if outcome.position else None, shown_changes(plan)
+    facts = _facts(context, plan, shown, outcome.name)
     reply = Reply(
         RestoredReply(
             path=context.workspace.path,
             branch=outcome.result.branch,
+            restore=outcome.name,
             rescue=outcome.rescue.name,
             id=outcome.result.name,
             session=session,
             forked=forked,
-            **_facts(plan),
+            **facts,
         )
     )
-    summary = f"{_DONE[plan.aim.command]} {plan.aim.what}: {plural(len(reply.data['changes']), 'change')}."
+    summary = f"{_DONE[plan.selection.command]} {_subject(plan)}: {_counts(facts)}."
     reply.line(Styled(BOLD, summary), Styled(CYAN, f" Continue in {session}" if forked else ""))
-    _list_plan(reply, plan)
+    _list_plan(reply, plan, shown, facts)
     owner = context.ledger.turns.session(session) if session and not forked else None
-    if owner and owner.agent != RUN and plan.changes:
-        reply.line(
-            "The conversation could not be moved from here, so the model will be told with its next prompt."
-        )
-    back = f"rewind {outcome.rescue.name}" if plan.aim.reverses else "redo"
-    reply.line(
-        Styled(DIM, f"Rescue checkpoint {outcome.rescue.name}; `{context.spell(back)}` takes this back.")
-    )
-    return reply
+    if owner and owner.agent != RUN and shown:
+        reply.line(Styled(DIM, "The model is told of this with its next prompt."))
+    back = context.spell(f"redo {outcome.name}")
+    return reply.line(Styled(DIM, f"Rescue checkpoint {outcome.rescue.name}; `{back}` takes this back."))

@@ -1,7 +1,9 @@
 """Changing files back."""
 
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
-from tmfs.commands.table.shared import CHECKPOINT, MODES, PREVIEW, RESTORING
+from tmfs.commands.table.shared import CHECKPOINT, MODES, PLAN, PREVIEW, RESTORING
+
+_RESTORE = Parameter("restore", "RESTORE", "a restore's id, from the last line of its output")
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -15,11 +17,23 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command(
         "redo",
-        "Take back the last restore",
+        "Take back a restore",
         "tmfs.commands.handlers.restoring:redo",
-        RESTORING,
-        ("redo",),
-        "Repeat it to take back the one before.",
+        (
+            _RESTORE._replace(help="a restore's id (default: the last one)", repeat=Repeat.OPTIONAL),
+            *RESTORING,
+        ),
+        ("redo", "redo r7"),
+        "Repeat it with no id to take back the one before.",
+        reply="restoring:RestoreReply",
+    ),
+    Command(
+        "finish",
+        "Put back what a restore left",
+        "tmfs.commands.handlers.restoring:finish",
+        (_RESTORE, Parameter("paths", "PATH", "only these (default: all)", repeat=Repeat.ANY), *RESTORING),
+        ("finish r7", "finish r7 .env --force"),
+        "A restore prints this command beside each path that it leaves. It merges by default.",
         reply="restoring:RestoreReply",
     ),
     Command(
@@ -27,12 +41,18 @@ COMMANDS: tuple[Command, ...] = (
         "Take out one turn, one tool call or a whole session",
         "tmfs.commands.handlers.restoring:revert",
         (
+            Parameter("paths", "PATH", "only these (default: all)", repeat=Repeat.ANY),
             Parameter("turn", "--turn N", "that turn of the session", Takes.COUNT),
             Parameter("call", "--call ID", "that tool call"),
             Parameter("all", "--all", "every turn of the session", Takes.SWITCH),
             *RESTORING,
         ),
-        ("revert --turn 2", "revert --call call_8f3a --preview", "--session run revert --all"),
+        (
+            "revert --turn 2",
+            "revert --turn 2 src/",
+            "revert --call call_8f3a --preview",
+            "--session run revert --all",
+        ),
         "Later turns, others' edits and the conversation stay. It merges by default, and the model is told.",
         reply="restoring:RestoreReply",
     ),
@@ -78,10 +98,17 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command(
         "recover",
-        "Bring back the last kept content of a file or directory",
+        "Bring back an earlier version of a file or directory",
         "tmfs.commands.handlers.restoring:recover",
-        (Parameter("path", "PATH", "an ignored one too, or a deleted `.git`"), PREVIEW),
-        ("recover .env", "recover .git"),
-        reply="restoring:RestoreReply",
+        (
+            Parameter("path", "PATH", "an ignored one too, or a deleted `.git`"),
+            Parameter("list", "--list", "list its versions, and change nothing", Takes.SWITCH),
+            Parameter("at", "--at ID", "that version, or the one at that checkpoint"),
+            PREVIEW,
+            PLAN,
+        ),
+        ("recover .env", "recover .env --list", "recover app.db --at c12", "recover .git"),
+        "Repeat it to go further back.",
+        reply="restoring:RecoverReply",
     ),
 )

@@ -1,13 +1,19 @@
 """Parameters that several commands take."""
 
 from tmfs.commands.spec import Parameter, Takes
+from tmfs.protocol.restore_modes import Mode
 
 CHECKPOINT = Parameter("checkpoint", "ID", "a checkpoint: its id, a label, a branch or `latest`")
+_MEANINGS = {
+    Mode.SAFE: "refuse if others' changes would be destroyed",
+    Mode.MERGE: "keep others' changes, line by line",
+    Mode.FORCE_CONFLICTS: "merge, and overwrite the files that cannot be merged",
+    Mode.FORCE: "overwrite the files that it would refuse; the rescue keeps them",
+}
 MODES = (
-    Parameter("mode", "--safe", "refuse if others' changes would be destroyed", Takes.SWITCH, value="safe"),
-    Parameter("mode", "--merge", "keep others' changes, line by line", Takes.SWITCH, value="merge"),
-    Parameter(
-        "mode", "--force", "overwrite others' changes; the rescue keeps them", Takes.SWITCH, value="force"
+    *(
+        Parameter("mode", f"--{mode}", meaning, Takes.SWITCH, value=mode.value)
+        for mode, meaning in _MEANINGS.items()
     ),
     Parameter(
         "preserve_hand_edits", "--preserve-hand-edits", "leave files that others changed whole", Takes.SWITCH
@@ -28,5 +34,6 @@ MODES = (
     ),
 )
 PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", Takes.SWITCH)
+PLAN = Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing")
 PLAN = Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing")
 RESTORING = (*MODES, PREVIEW, PLAN)

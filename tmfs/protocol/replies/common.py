@@ -4,12 +4,13 @@ from typing import NotRequired, TypedDict
 
 
 class ChangeFacts(TypedDict):
-    """One path that differs. Its `status` is added, deleted or modified, and `diff` is a unified diff."""
+    """One path that differs. Its `status` is added, deleted, modified or (in a restore) renamed, and `diff` is a unified diff."""
 
     path: str
     status: str
     type: str
     diff: NotRequired[str]
+    renamedFrom: NotRequired[str]
 
 
 class AuthorFacts(TypedDict):

@@ -1,24 +1,26 @@
 """The replies of restores and of their previews."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from tmfs.protocol.replies.common import ChangeFacts
 from tmfs.protocol.replies.effects import EffectsLeftBehind
 
 
 class LeftPath(TypedDict):
-    """A path that a restore does not put back, with the reason."""
+    """A path that a restore does not put back, with the reason, and the command that finishes the job."""
 
     path: str
     reason: str
+    command: str | None
 
 
 class ConflictFacts(TypedDict):
-    """A path that makes a restore refuse, with the error code that it leads to."""
+    """A path that makes a restore refuse, with the error code that it leads to. `diff` is what `--force` would do."""
 
     path: str
     code: str
     reason: str
+    diff: NotRequired[str]
 
 
 class PlanFacts(EffectsLeftBehind):
@@ -42,14 +44,37 @@ class PreviewReply(PlanFacts):
 
 
 class RestoredReply(PlanFacts):
-    """A finished restore. `rescue` is the checkpoint just before it, and `id` the one just after."""
+    """A finished restore, whose own id is `restore`. `rescue` is the checkpoint just before it, and `id` the one just after."""
 
     path: str
     branch: str
+    restore: str
     rescue: str
     id: str
     session: str | None
     forked: bool
 
 
+class VersionFacts(TypedDict):
+    """An earlier version of a path, which lasted until `time`. If it was not `kept`, `reason` says why."""
+
+    id: str
+    time: float
+    checkpoint: str | None
+    size: int
+    files: int
+    kept: bool
+    reason: str | None
+    endedBy: str
+
+
+class VersionsReply(TypedDict):
+    """The earlier versions of a path, newest first."""
+
+    path: str
+    versions: list[VersionFacts]
+    more: bool
+
+
 RestoreReply = RestoredReply | PreviewReply
+RecoverReply = RestoreReply | VersionsReply

@@ -1,0 +1,66 @@
+"""Naming what a restore cannot put back because the ledger has no trace of it."""
+
+import os
+
+from tmfs.ledger.events import Op
+from tmfs.ledger.workspaces import TrackingMode
+from tmfs.ledger.writes import Evidence, WriteRow
+from tmfs.paths import split
+from tmfs.restore import dependencies
+from tmfs.restore.plan import Plan
+from tmfs.restore.verdicts import AlreadyOut, Left, TmfsCommand
+from tmfs.restore.versions import is_directory, same
+from tmfs.settings import native_paths
+
+
+def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
+    """What changed while a turn went unrecorded may be the agent's, but cannot be shown to be."""
+    ledger = plan.workspace.ledger
+    for turn in filter(None, map(ledger.turns.turn, sorted(plan.selection.turns or ()))):
+        opening, closing = map(ledger.checkpoints.find, (turn.opening, turn.closing))
+        if not turn.gap or opening is None or plan.selection.paths:
+            continue
+        plan.notes.append(
+            f"Part of turn {turn.number} went unrecorded: {turn.gap}. What it did then stays, "
+            "and ignored files that it changed then are not listed."
+        )
+        end = closing.captured if closing else plan.snapshot.position
+        for row in rows:
+            if row.evidence is not Evidence.UNOBSERVED or not opening.captured < row.id <= end:
+                continue
+            is_open = isinstance(plan.verdicts.get(row.path), AlreadyOut | None)
+            if is_open and not same(plan.past.live(row.path), plan.past.in_tree(opening.tree, row.path)):
+                remedy = TmfsCommand(("restore-files", opening.name, row.path, "--force"))
+                plan.verdicts[row.path] = Left(row.path, "changed while the turn went unrecorded", remedy)
+
+
+def name_lost_repositories(plan: Plan, rows: list[WriteRow]) -> None:
+    last = {row.path: row for row in rows if split(row.path)[1] == b".git"}
+    for path, row in last.items():
+        if row.op in (Op.RMDIR, Op.UNLINK, Op.MOVE) and row.id > plan.selection.base.captured:
+            plan.verdicts[path] = Left(path, "no restore touches a .git", TmfsCommand(("recover", path)))
+
+
+def name_stale_dependencies(plan: Plan) -> None:
+    """A manifest goes back, and its dependency directory may have changed since and does not go with it."""
+    workspace, put_backs = plan.workspace, plan.put_backs
+    handled = {verdict.unit for verdict in put_backs} | {verdict.path for verdict in plan.left}
+    is_unwatched = workspace.ledger.record.read().mode is not TrackingMode.MOUNT
+    for manifest in put_backs:
+        for root in dependencies.described_by(manifest.path):
+            if root in handled or not is_directory(plan.outcome_at(root)):
+                continue
+            newest = workspace.ledger.writes.newest_under(root, 1)
+            was_written = (
+                bool(newest) and newest[0].id > plan.selection.base.captured and newest[0].is_foreign
+            )
+            if (
+                was_written
+                or is_unwatched
+                or plan.selection.incoming
+                or root in native_paths(workspace.settings)
+            ):
+                remedy = dependencies.install_command(root, lambda path: plan.outcome_at(path) is not None)
+                reason = f"it may not match {os.fsdecode(split(manifest.path)[1])} any more"
+                plan.verdicts[root] = Left(root, reason, remedy)
+                handled.add(root)

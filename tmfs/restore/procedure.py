@@ -1,0 +1,160 @@
+"""The one procedure behind every restoring command: hold the agent, plan, then preview or carry out."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from tmfs.agents import lifecycle
+from tmfs.agents.hosts import Host
+from tmfs.agents.reflection import Advisor
+from tmfs.errors import TmfsError
+from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.restores import RestoreCommand
+from tmfs.ledger.turns import Position
+from tmfs.paths import printable
+from tmfs.protocol.restore_modes import Mode
+from tmfs.restore import journal, previews
+from tmfs.restore.changes import shown_changes
+from tmfs.restore.journal import Outcome
+from tmfs.restore.plan import Options, Plan
+from tmfs.restore.planning import make_plan
+from tmfs.restore.refusals import refusal
+from tmfs.restore.selection import Selection
+from tmfs.restore.sources import Interfered
+from tmfs.restore.verdicts import Obstacle
+from tmfs.store.quarantine import NotKept
+from tmfs.workspace.project import Project
+from tmfs.workspace.workspace import Workspace
+
+_MOST_PATHS_IN_NOTICE = 30
+
+
+class Request(NamedTuple):
+    """A restoring command, as its handler has understood it."""
+
+    # Called under the project's lock, since the history may move until then.
+    select: Callable[[], Selection]
+    # The fields of `Options` that the user gave.
+    flags: Mapping[str, Any]
+    # The id of a preview's plan, which the restore must match.
+    plan: str | None = None
+    # Runs once the plan is known to go ahead, before any file changes. It may add notes.
+    prepare: Callable[[Plan], None] | None = None
+
+
+class Restored(NamedTuple):
+    """What a restore did. `forked` says whether the agent opened a new session for it."""
+
+    plan: Plan
+    outcome: Outcome
+    forked: bool
+
+
+@contextmanager
+def previewed(project: Project, workspace: Workspace, request: Request) -> Iterator[Plan]:
+    """The plan's versions can be read for as long as the block runs."""
+    with project.exclusive(), _reporting_races():
+        promise = None if request.plan is None else previews.spend(workspace.ledger, request.plan)
+        yield _plan(project, workspace, request, promise, for_real=False)
+
+
+def restore(
+    project: Project, workspace: Workspace, request: Request, host_of: Callable[[str], Host | None]
+) -> Restored:
+    with project.exclusive():
+        promise = None if request.plan is None else previews.spend(workspace.ledger, request.plan)
+        timeline = request.select().timeline
+    host = host_of(timeline) if timeline else None
+    # The hold comes before the lock: it waits for the last turn's closing checkpoint, which needs the lock.
+    with host.hold() if host else nullcontext(), project.exclusive(), _reporting_races():
+        plan = _plan(project, workspace, request, promise, for_real=True)
+        if error := refusal(plan):
+            raise error
+        if request.prepare:
+            request.prepare(plan)
+        return _carry_out(project, plan, host)
+
+
+@contextmanager
+def _reporting_races() -> Iterator[None]:
+    try:
+        yield
+    except Interfered as error:
+        cause = f"{printable(error.args[0])} changed while the restore ran, so it was rolled back."
+        raise TmfsError(Obstacle.DRIFT, cause, "Try again.", [os.fsdecode(error.args[0])]) from None
+    except NotKept as reason:
+        cause = f"An old version cannot be read: {reason}. Nothing was changed."
+        hint = "`tmfs fsck` names the file. `tmfs revert --turn N PATH...` takes the work out of the others."
+        raise TmfsError("STORE_DAMAGED", cause, hint) from None
+
+
+def _plan(
+    project: Project,
+    workspace: Workspace,
+    request: Request,
+    promise: previews.Promise | None,
+    *,
+    for_real: bool,
+) -> Plan:
+    journal.recover_interrupted(project, workspace)
+    lifecycle.close_abandoned(workspace)
+    selection, settings = request.select(), project.settings
+    if for_real:
+        _check_idle(workspace.ledger, selection.timeline)
+    is_deliberate = selection.command in (RestoreCommand.ADOPT, RestoreCommand.FINISH)
+    default = Options(
+        Mode.MERGE if selection.merges_by_default else Mode(settings.restore_mode),
+        settings.preserve_verified_hand_edits_by_default and not is_deliberate,
+    )
+    options = (promise.options if promise else default)._replace(**request.flags)
+    plan = make_plan(project, workspace, selection, options._replace(mode=Mode(options.mode)))
+    if promise and promise.fingerprint != plan.fingerprint():
+        raise previews.invalid(
+            "The files, HEAD, the target or the options are not as they were at the preview."
+        )
+    return plan
+
+
+def _check_idle(ledger: Ledger, timeline: str | None) -> None:
+    turns = ledger.turns
+    working = [*turns.running_turns(), *(turns.turn(call.turn) for call in turns.running_calls())]
+    if busy := next((turn for turn in working if turn and turn.timeline == timeline), None):
+        raise TmfsError(
+            "SESSION_BUSY",
+            f"The session {busy.session} is still working on turn {busy.number}.",
+            "Wait for it to end, or stop it, and try again. If it is idle, run `tmfs end-turn`.",
+        )
+
+
+def _carry_out(project: Project, plan: Plan, host: Host | None) -> Restored:
+    selection, ledger = plan.selection, plan.workspace.ledger
+    timeline = selection.timeline
+    moves = timeline is not None and selection.position not in (None, ledger.turns.position(timeline))
+    forks = moves and host is not None and host.can_fork
+
+    def move_conversation(position: Position) -> Position:
+        if host is None or not forks:
+            return position
+        return position._replace(session=host.fork(position.session, position.anchor))
+
+    notices = [None if forks or timeline is None else _notice(plan)]
+    if selection.position and selection.command is not RestoreCommand.REDO:
+        advisor = Advisor(ledger, project.engine, project.settings)
+        notices.append(advisor.for_model(selection.target, timeline, selection.position))
+    return Restored(
+        plan, journal.carry_out(project, plan, move_conversation, list(filter(None, notices))), forks
+    )
+
+
+def _notice(plan: Plan) -> str | None:
+    """For a model whose conversation still shows what the files no longer do."""
+    paths = [f"{os.fsdecode(change.path)!r} ({change.status})" for change in shown_changes(plan)]
+    if not paths:
+        return None
+    if len(paths) > _MOST_PATHS_IN_NOTICE:
+        paths[_MOST_PATHS_IN_NOTICE:] = [f"and {len(paths) - _MOST_PATHS_IN_NOTICE} more"]
+    return (
+        f"The user ran tmfs {plan.selection.command} ({plan.selection.what}), which changed these files: "
+        f"{', '.join(paths)}. Read them again before relying on them, and do not redo that work unless asked."
+    )
