@@ -7,8 +7,11 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import trees  # noqa: E402
+from support import ledgers, trees  # noqa: E402
 from support.space import Space  # noqa: E402
+
+from tmfs.ledger.ledger import Ledger  # noqa: E402
+from tmfs.state import MAIN  # noqa: E402
 
 PROJECT = {
     "app.py": trees.lines(),
@@ -94,3 +97,10 @@ def fault(tmp_path, monkeypatch):
         return path
 
     return arm
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """The main workspace's ledger, empty, with no process behind it."""
+    with contextlib.closing(ledgers.open_database(tmp_path)) as database:
+        yield Ledger(database, MAIN)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import builtins
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -160,6 +161,9 @@ class Turn(_Span):
         self.number: int = begun["number"]
         # What the model should be told, such as which files an undo has changed.
         self.notices: list[str] = begun["notices"]
+        # Set when the turn ends, if some of its writes may not have been recorded: why, and what to tell the user.
+        self.gap: str | None = None
+        self.warning: str | None = None
         self._id: int = begun["turn"]
         self._name = f"run_{self._id}"
         call = {"name": self._name, "tool": "run", "summary": prompt}
@@ -191,7 +195,8 @@ class Turn(_Span):
     def _end(self) -> None:
         self._ended = True
         super()._end()
-        _request(self._location, "end_turn", turn=self._id, **self._ending)
+        if ended := _request(self._location, "end_turn", turn=self._id, **self._ending):
+            self.gap, self.warning = ended["gap"], ended["warning"]
 
 
 @contextmanager
@@ -255,6 +260,8 @@ class Workspace:
             with running_turn(self._location, _AGENT, self._named, prompt) as turn:
                 self.session = turn.session
                 yield turn
+            if turn.warning:
+                warnings.warn(turn.warning, RuntimeWarning, stacklevel=3)
         finally:
             self._in_turn = False
 

@@ -71,7 +71,8 @@ export async function apply(ctx, config) {
     const error = data.reason?.error?.message
     const { turn, question, answer } = state
     const ending = { turn, outcome, anchor: seq, error, question, answer }
-    sessions.closing(sessions.settled().then(() => state.link.insist('end_turn', ending)).catch(warn))
+    const ended = sessions.settled().then(() => state.link.insist('end_turn', ending))
+    sessions.closing(ended.then((reply) => reply?.warning && warn({ message: reply.warning }), warn))
   })
 
   ctx.on('tools/execute', async (exec, next) => {

@@ -37,6 +37,8 @@ def relay(agent: str, source: BinaryIO) -> Json | None:
     upgrading = client.Upgrading(notes.append, steps_aside=True)
     with client.Connection(client.find_workspace(location.root), upgrading=upgrading) as connection:
         notices = connection.call("hook", event=event)
+    if event["kind"] != "prompt":  # The model gets notices only with a prompt, so these are the user's.
+        notes, notices = [*notes, *notices], []
     context = {"hookEventName": payload["hook_event_name"], "additionalContext": "\n\n".join(notices)}
     output: Json = {"hookSpecificOutput": context} if notices else {}
     if notes:

@@ -28,10 +28,11 @@ _watched_turns: set[int] = set()
 
 
 def take(project: Project, workspaces: Workspaces, workspace: Workspace, event: Event) -> list[str]:
-    """Act on one event, and return what the model should be told."""
+    """Act on one event, and return any messages. After a prompt they are for the model, else for the user."""
     with workspace.lock:
         mount = workspace.tracker.mount
-        if not mounting.is_on(workspace) or (mount and mount.is_dead()):
+        is_off = not mounting.is_on(workspace) or (mount and mount.is_dead())
+        if is_off and event.kind in ("prompt", "call"):
             return []  # beginning a turn would mount it
         return _Session(project, workspaces, workspace, event).take()
 
@@ -80,7 +81,8 @@ class _Session:
         elif event.kind == "idle":
             self._abort(self._calls())
         elif event.kind == "stop" and turn:
-            lifecycle.end_turn(workspace, turn.id, Outcome(event.outcome), error=event.error)
+            ended = lifecycle.end_turn(workspace, turn.id, Outcome(event.outcome), error=event.error)
+            notices = list(filter(None, [lifecycle.gap_warning(workspace, ended)]))
         elif event.kind == "exit" and (turn or self._calls(any_worker=True)):
             close(workspace, self._id, "The agent's session ended.")
         if turn and event.transcript and event.kind in ("prompt", "call") and turn.id not in _watched_turns:

@@ -5,7 +5,7 @@ import os
 import msgspec
 
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import CheckpointKind
+from tmfs.ledger.checkpoints import CheckpointKind, name_of
 from tmfs.ledger.text import redacted, storable
 from tmfs.ledger.turns import RUN, Call, Outcome, Position, Session, Turn
 from tmfs.protocol.requests import CallInfo, SessionInfo
@@ -111,19 +111,18 @@ def end_turn(
     error: str | None = None,
     question: str | None = None,
     answer: str | None = None,
-) -> None:
+) -> Turn | None:
     """Take the closing checkpoint. `question` and `answer` are the agent's ids of the turn's first and last message."""
     with workspace.synced():
         turn = workspace.ledger.turns.turn(id)
         if turn is None or turn.outcome is not Outcome.RUNNING:
-            return
+            return turn
         closing = workspace.record_checkpoint(workspace.capturer.capture(), CheckpointKind.TURN_END, turn=id)
-        changed = workspace.count_changes(workspace.ledger.checkpoints.find(turn.opening), closing.tree)
+        workspace.count_for_turn(id, workspace.ledger.checkpoints.get(turn.opening), closing)
         turn = turn._replace(
             outcome=outcome,
             error=error and redacted(error),
             closing=closing.id,
-            changed=changed,
             question=question and storable(question),
             answer=answer and storable(answer),
         )
@@ -131,6 +130,18 @@ def end_turn(
         position = Position(id, turn.session, turn.anchor if anchor is None else anchor)
         workspace.ledger.turns.move(turn.timeline, closing.id, position)
         workspace.ledger.turns.touch_session(turn.session, turn.timeline, "")
+        return workspace.ledger.turns.turn(id)
+
+
+def gap_warning(workspace: Workspace, turn: Turn | None) -> str | None:
+    """What to tell the user at the end of a turn that was not fully recorded."""
+    if turn is None or turn.gap is None:
+        return None
+    warning = (
+        f"Part of turn {turn.number} went unrecorded, because {turn.gap}. What changed meanwhile has no "
+        f"author, so undo will leave it. `tmfs diff {name_of(turn.opening)}` shows the changes since the turn began."
+    )
+    return warning if mounting.is_on(workspace) else f"{warning} `tmfs mount` starts recording again."
 
 
 def begin_call(

@@ -1,18 +1,15 @@
 """Telling a model what went wrong in earlier attempts. The text is built by fixed rules, not by a model."""
 
-import itertools
-import os
 from typing import NamedTuple
 
 from tmfs.agents.authors import shorten
-from tmfs.errors import TmfsError
+from tmfs.agents.turn_paths import changed_paths
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.effects import Effect
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import Call, Outcome, Position, Turn
 from tmfs.paths import printable
 from tmfs.settings import Settings
-from tmfs.store import trees
 from tmfs.store.engine import Engine
 
 HEADING = "[TIME-MACHINE REFLECTION ADVISORY]"
@@ -28,15 +25,6 @@ class Failure(NamedTuple):
 
     turn: Turn
     calls: list[Call]
-
-
-def touched(ledger: Ledger, engine: Engine, turn: Turn, most: int | None = None) -> list[str]:
-    opening, closing = map(ledger.checkpoints.find, (turn.opening, turn.closing))
-    changes = trees.diff(engine, opening.tree, closing.tree) if opening and closing else ()
-    try:
-        return list(itertools.islice((os.fsdecode(c.path) for c in changes if c.is_of_file), most))
-    except TmfsError:
-        return []  # a damaged checkpoint must not hide the others
 
 
 class Advisor:
@@ -118,7 +106,7 @@ class Advisor:
             for call in calls[-_MOST_CALLS:]:
                 reason = _ends(call.error or "no reason given")
                 lines.append(f"  {call.tool} `{shorten(call.summary, 160)}` failed: {reason}")
-            if len(paths := touched(self._ledger, self._engine, turn)) > _MOST_FILES:
+            if len(paths := changed_paths(self._ledger, self._engine, turn)) > _MOST_FILES:
                 paths[_MOST_FILES:] = [f"and {len(paths) - _MOST_FILES} more"]
             if paths:
                 lines.append(f"  files: {', '.join(paths)}")

@@ -1,4 +1,4 @@
-"""Deciding whose a write is. What cannot be shown to be an agent's is nobody's."""
+"""Finding the author of a write. A write counts as an agent's only if there is evidence for that."""
 
 import functools
 
@@ -11,7 +11,7 @@ from tmfs.system.processes import Process
 
 
 class Attribution:
-    """Good for one batch of writes.
+    """Finds the authors of one batch of writes. Make a new one for each batch.
 
     The ledger takes in all pending writes before any call begins or ends. So the calls that are
     running now are the ones that were running when the batch was written.
@@ -40,7 +40,7 @@ class Attribution:
         return author or Author(Evidence.FOREIGN, id)
 
     def _nested_in(self, outer: Call) -> list[Call]:
-        """The calls of an agent that `outer` started. It knows more about its writes than `outer` does."""
+        """The running calls of any agent that `outer` started. They say more about a write than `outer` does."""
         return [call for call in self._running if call.pid != outer.pid and call.started >= outer.began]
 
     def _stamp_author(self, call: Call | None, id: int) -> Author | None:
@@ -58,7 +58,7 @@ class Attribution:
         return Author(Evidence.DESCENT, id, named[0].turn, named[0].id if len(named) == 1 else None)
 
     def without_mount(self) -> Author:
-        """With nobody watching writers, a change is the turn's if just one was running."""
+        """With no mount the writer is unknown, so a change is a turn's if that was the only one running."""
         turns = [t for t in self._turns.running_turns() if processes.is_running(Process(t.pid, t.started))]
         running = {call.turn for call in self._running} or {turn.id for turn in turns}
         if len(running) != 1 or not turns:
@@ -78,12 +78,12 @@ def _is_named(call: Call, writer: Writer) -> bool:
 
 
 def _is_aimed_at(call: Call, path: bytes) -> bool:
-    """A directory above a target may have to be made for it."""
+    """Whether `path` is one of the call's targets, or a directory that may have been made to hold one."""
     return any(within(target, path) for target in call.targets)
 
 
 def _is_draft_of_target(call: Call, path: bytes) -> bool:
-    """Edit tools write `name.<random>.tmp` or `name.tmp.<random>`, and rename that."""
+    """Whether `path` is an edit tool's temporary file, `name.<random>.tmp` or `name.tmp.<random>`."""
     return any(
         path.startswith(target + b".")
         and b".tmp" in path[len(target) :]
@@ -93,6 +93,7 @@ def _is_draft_of_target(call: Call, path: bytes) -> bool:
 
 
 def _fits(call: Call, writer: Writer, path: bytes) -> bool:
+    """Whether a writer with no stamp could have been working for the call."""
     if Process(call.pid, call.started) not in writer.lineage:
         return False
     depth, hint = _depth(call, writer), writer.session_hint
@@ -109,7 +110,7 @@ def _fits(call: Call, writer: Writer, path: bytes) -> bool:
 
 
 def _closest(calls: list[Call], writer: Writer, path: bytes) -> list[Call]:
-    """Of the calls that could have made a write, those with the best claim."""
+    """Choose the likeliest of the calls that fit: by the nearest agent, then by name, then by target."""
 
     def claim(call: Call) -> tuple[int, bool, bool, bool]:
         return -_depth(call, writer), _is_named(call, writer), _is_aimed_at(call, path), bool(call.targets)
@@ -119,5 +120,6 @@ def _closest(calls: list[Call], writer: Writer, path: bytes) -> list[Call]:
 
 
 def _innermost(calls: list[Call]) -> list[Call]:
+    """Leave out each call within which another of these is running."""
     enclosing = {(call.turn, call.parent) for call in calls}
     return [call for call in calls if (call.turn, call.name) not in enclosing]

@@ -8,32 +8,27 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from tmfs.capture import unseen
-from tmfs.capture.attribution import Attribution
-from tmfs.capture.live_files import signature
-from tmfs.capture.scanner import Scanner, Wanted
+from tmfs.capture.live_files import inode_of, signature, visible_status
+from tmfs.capture.scanner import Layered, Scanner, Wanted
 from tmfs.capture.trackers import Barrier, Tracker
+from tmfs.capture.unrecorded import Unrecorded
 from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
 from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Repositories, decode_repositories
-from tmfs.ledger.events import REMOVALS, ROW_SLACK_SECONDS, UNOBSERVED, Write, before_of, op_of
 from tmfs.ledger.ledger import Ledger
-from tmfs.ledger.workspaces import TrackingMode, WorkspaceRow
-from tmfs.ledger.writes import Author, Evidence
 from tmfs.paths import in_git_directory, join
 from tmfs.settings import PreservedPaths, Settings
 from tmfs.store import trees
 from tmfs.store.engine import Engine
-from tmfs.store.entry import Entry, Kind
-from tmfs.store.trees import Change
-from tmfs.system import files
+from tmfs.store.entry import Kind
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +45,7 @@ class Snapshot(NamedTuple):
     incomplete: dict[bytes, str]
 
 
-class Source(Protocol):
+class Source(Layered, Protocol):
     """The live files that a capturer reads."""
 
     tracker: Tracker
@@ -61,7 +56,6 @@ class Source(Protocol):
     @property
     def real_path(self) -> str: ...
     def find_repository(self) -> Repository | None: ...
-    def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None: ...
 
 
 class Shared(Protocol):
@@ -90,6 +84,8 @@ class Capturer:
         self._outer: tuple[str, bytes] | None = None
         self._rules: dict[bytes, Rules] = {}
         self._reported = 0.0
+        latest = ledger.checkpoints.latest()
+        self._last_began = latest.time if latest else 0.0
         # The size from which files are left out so that the rest fit in `maxSnapshotBytes`.
         self._cutoff: int | None = None
 
@@ -107,21 +103,17 @@ class Capturer:
         return self._scan
 
     def trust_ledger(self) -> None:
-        """The file server ran all along, so its rows have no gap."""
+        """Call if the file server ran while no orchestrator did, so that its rows have no gap."""
         self._gap = False
 
     def capture(self) -> Snapshot:
-        """Call within `Workspace.synced`, and flush the engine before it ends."""
+        """Read what has changed. Call within `Workspace.synced`, and flush the engine before that ends."""
         row = self._ledger.record.read()
-        written = self._ledger.writes.changed_since(row.captured)
-        aliases = {
-            alias: path
-            for path, inode in written.items()
-            if inode is not None
-            for alias in self._cache.names_of(inode)
-            if alias not in written
-        }
-        changed = {*written, *aliases, *self._suspects}
+        began, unrecorded = (
+            time.time(),
+            Unrecorded(self._ledger, self._engine, self._source.root, row, self._last_began),
+        )
+        changed = {*unrecorded.written, *unrecorded.aliases, *self._suspects}
         in_git = self._scan or any(map(in_git_directory, changed))
         if in_git:
             self._rules.clear()
@@ -131,17 +123,17 @@ class Capturer:
         try:
             if self._reread:
                 self._engine.distrust()
-            scanner, tree = self._scan_within_limits(None if self._reread else row.tree, changed)
+            scanner, tree = self._scan_within_limits(None if self._reread else row.tree, changed, unrecorded)
         except TmfsError as error:
             if error.code != "STORE_DAMAGED":
                 raise
             log.warning("reading every file again, since the last capture is damaged: %s", error)
             row = row._replace(tree=None)
             self._engine.distrust()
-            scanner, tree = self._scan_within_limits(None, changed)
+            scanner, tree = self._scan_within_limits(None, changed, unrecorded)
         with suppress(TmfsError) if self._reread else nullcontext():
             if row.tree is not None:
-                self._ledger.writes.add(list(self._unrecorded(row, tree, written, aliases)))
+                unrecorded.add_rows(tree, self._source.tracker, after_gap=self._gap)
                 self._ledger.writes.add(self._unseen(tree))
         repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
         still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
@@ -150,10 +142,11 @@ class Capturer:
         if (tree, encoded, snapshot.position) != (row.tree, row.repositories, row.captured):
             self._ledger.record.update(tree=tree, repositories=encoded, captured=snapshot.position)
         barrier = self._source.last_barrier
-        self._ledger.after_commit(lambda: self._committed(barrier, snapshot))
+        self._ledger.after_commit(lambda: self._committed(barrier, snapshot, began))
         return snapshot
 
-    def _committed(self, barrier: Barrier, snapshot: Snapshot) -> None:
+    def _committed(self, barrier: Barrier, snapshot: Snapshot, began: float) -> None:
+        self._last_began = began
         self._suspects = set()
         self._scan = self._gap = self._reread = False
         self._incomplete = snapshot.incomplete
@@ -164,21 +157,23 @@ class Capturer:
         return entry is not None and entry.kind in (Kind.UNREADABLE, Kind.OMITTED)
 
     def _other_names(self, changed: set[bytes]) -> set[bytes]:
-        """inotify names only the link that a file was written through."""
+        """The other hard links of changed files, since inotify names only the one that was written through."""
         statuses = filter(None, map(self._lstat, changed))
-        linked = {s.st_ino % (1 << 63) for s in statuses if s.st_nlink > 1 and stat.S_ISREG(s.st_mode)}
+        linked = {inode_of(s) for s in statuses if s.st_nlink > 1 and stat.S_ISREG(s.st_mode)}
         return {name for inode in linked for name in self._cache.names_of(inode)}
 
     def _lstat(self, path: bytes) -> os.stat_result | None:
-        try:
-            return files.lstat_or_none(path, self._source.root)
-        except OSError:
-            return None
+        return visible_status(self._source.root, path)
 
-    def _scan_within_limits(self, tree: bytes | None, changed: set[bytes]) -> tuple[Scanner, bytes]:
+    def _scan_within_limits(
+        self, tree: bytes | None, changed: set[bytes], unrecorded: Unrecorded
+    ) -> tuple[Scanner, bytes]:
+        """Scan a second time if the first shows that other files must be left out to fit `maxSnapshotBytes`."""
         limit, nested = self._shared.settings.max_snapshot_bytes, set()
         for _ in range(2):
             scanner, new = self._scan_tree(tree, changed)
+            if tree is not None:
+                unrecorded.note_inodes((path, inode) for path, inode, _, _ in scanner.signatures)
             self._cache.forget(scanner.gone)
             self._cache.remember(scanner.signatures)
             nested |= scanner.nested
@@ -202,7 +197,7 @@ class Capturer:
             self._cache,
             self._shared.preserved,
             self._with_rules,
-            self._source.unchanged,
+            self._source,
             self._report,
             self._too_large(),
         )
@@ -249,33 +244,6 @@ class Capturer:
                 states[path] = state
         return states
 
-    def _unrecorded(
-        self,
-        row: WorkspaceRow,
-        tree: bytes,
-        written: dict[bytes, int | None],
-        aliases: dict[bytes, bytes],
-    ) -> Iterator[tuple[Write, Author]]:
-        """A row for each difference that no row explains."""
-        now = time.time()
-        nobody = Author(Evidence.UNOBSERVED)
-        unwatched = row.mode is TrackingMode.NO_MOUNT
-        author = Attribution(self._ledger.turns, self._ledger.writes).without_mount() if unwatched else nobody
-        changes = list(self._changes(row, tree, unwatched))
-        # Writers go on during a capture, so it may have read a change whose row is still on its way.
-        rowless = [] if self._gap else [change.path for change in changes if change.path not in written]
-        pending = self._source.tracker.written_since_barrier(rowless) if rowless else ()
-        for change in changes:
-            path, op = change.path, op_of(change)
-            if path in aliases:
-                through = self._ledger.writes.on_path(aliases[path], row.captured)[-1]
-                yield Write(now, op, path, before_of(change.before), None), through.author
-            elif path not in written:
-                if path not in pending:
-                    yield Write(now, op, path, before_of(change.before), None), author
-            elif self._gap and self._changed_after(path, row.captured):
-                yield Write(now, op, path, UNOBSERVED, None), nobody
-
     def _unseen(self, tree: bytes) -> list[unseen.Row]:
         """A row for each ignored file that has a history and has changed with no row."""
 
@@ -293,32 +261,6 @@ class Capturer:
             self._source.tracker.written_since_barrier([write.path for write, _ in found]) if found else ()
         )
         return [row for row in found if row[0].path not in pending]
-
-    def _changes(self, row: WorkspaceRow, tree: bytes, unwatched: bool) -> Iterator[Change]:
-        engine = self._engine
-        assert row.tree is not None
-        for change in trees.diff(engine, row.tree, tree):
-            if in_git_directory(change.path):
-                continue
-            kinds = [entry.kind for entry in (change.before, change.after) if entry]
-            if len(kinds) == 1 or Kind.IGNORED not in kinds:
-                yield change
-            elif unwatched and kinds[0] <= Kind.DIRECTORY:
-                # It has just become ignored, and may have been changed too. This is the last sight of it.
-                yield change
-                old = trees.lookup(engine, row.tree, change.path)
-                if old and old.is_directory:
-                    yield from (
-                        Change(p, e, change.after) for p, e in trees.walk(engine, old.id, change.path)
-                    )
-
-    def _changed_after(self, path: bytes, position: int) -> bool:
-        last = self._ledger.writes.on_path(path, position)[-1]
-        if last.restore is not None:
-            return False
-        if status := self._lstat(path):
-            return not stat.S_ISDIR(status.st_mode) and status.st_ctime > last.time + ROW_SLACK_SECONDS
-        return last.op not in REMOVALS
 
     def sweep(self, cancelled: Callable[[], bool]) -> None:
         """Find files that changed with no event, as through an outside mapping. Needs no lock."""

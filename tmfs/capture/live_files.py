@@ -22,14 +22,30 @@ _COARSE_CLOCK_TICK_NS = 2_000_000_000
 
 
 class Reading(NamedTuple):
+    """What was found at a path, its stat data, and any reason to doubt that it was read whole."""
+
     entry: Entry
     status: os.stat_result
     problem: str | None = None
 
     def trusted_signature(self, began_ns: int) -> bytes:
+        """The signature, or b"" if the file changed so recently that a further change might not show in it."""
         changed = self.status.st_ctime_ns
         tick = _CLOCK_TICK_NS if changed % 10**9 else _COARSE_CLOCK_TICK_NS
         return b"" if self.problem or changed + tick > began_ns else signature(self.status)
+
+
+def visible_status(root: int, path: bytes) -> os.stat_result | None:
+    """Stat data for use as a hint only, since None also stands for a path that cannot be reached."""
+    try:
+        return files.lstat_or_none(path, root)
+    except OSError:
+        return None
+
+
+def inode_of(status: os.stat_result) -> int:
+    """The inode number, folded into the range of SQLite's integers."""
+    return status.st_ino % (1 << 63)
 
 
 def signature(status: os.stat_result) -> bytes:
@@ -60,7 +76,7 @@ def read_entry(directory: int, name: bytes, sink: Sink) -> Reading | None:
 
 
 class _Unreadable(Exception):
-    """The workspace's side of a read failed. A failure of the store's side is no such thing."""
+    """A live file could not be read. Errors in writing to the store are never turned into this."""
 
 
 def _read_content(directory: int, name: bytes, status: os.stat_result, sink: Sink) -> Reading:
@@ -92,7 +108,7 @@ def _chunks(descriptor: int, size: int) -> Iterable[bytes]:
 
 
 def read_path(root: int, path: bytes, sink: Sink) -> Reading | None:
-    """Like `read_entry`, from the root. What lies behind a symlink is not in the workspace."""
+    """Like `read_entry`, for a whole path. A path that leads through a symlink counts as absent."""
     parent, _, name = path.rpartition(b"/")
     try:
         with files.directory_at(root, parent) as directory:

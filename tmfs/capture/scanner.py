@@ -5,12 +5,12 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from tmfs.capture.live_files import read_entry, signature
+from tmfs.capture.live_files import inode_of, read_entry, signature
 from tmfs.git.ignore_rules import Rules
 from tmfs.git.repository import Repository
-from tmfs.ledger.workspaces import StatCache
+from tmfs.ledger.workspaces import DIRECTORY_SIGNATURE, StatCache
 from tmfs.paths import is_staging, join
 from tmfs.settings import PreservedPaths
 from tmfs.store.engine import Engine
@@ -19,6 +19,13 @@ from tmfs.system import files
 
 _IGNORED = Entry(Kind.IGNORED)
 _LARGEST_IGNORE_FILE = 1 << 20
+
+
+class Layered(Protocol):
+    """What a scan needs to know of a workspace that may lie over a checkpoint, as a fork does."""
+
+    def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None: ...
+    def take_over(self, path: bytes, *, directory: bool) -> None: ...
 
 
 class Wanted:
@@ -58,6 +65,8 @@ class _Place(NamedTuple):
     repository_path: bytes
     # Inside an ignored directory, only what Git tracks is captured.
     in_ignored: bool = False
+    # Whether an ignore file here or above has just changed.
+    has_new_rules: bool = False
 
 
 class Scanner:
@@ -69,7 +78,7 @@ class Scanner:
         cache: StatCache,
         preserved: PreservedPaths,
         repository_at: Callable[[bytes], tuple[Repository, Rules]],
-        unchanged: Callable[[bytes, os.stat_result], Entry | None],
+        source: Layered,
         progress: Callable[[int], None],
         too_large: float,
     ) -> None:
@@ -77,13 +86,15 @@ class Scanner:
         self._cache = cache
         self._preserved = preserved
         self._repository_at = repository_at
-        self._unchanged = unchanged
+        self._source = source
         self._progress = progress
         self._too_large = too_large
         self._seen = 0
+        # For the stat cache: the path, inode, size and signature of what was read, and the paths that went.
         self.signatures: list[tuple[bytes, int, int, bytes]] = []
         self.gone: list[bytes] = []
         self.problems: dict[bytes, str] = {}
+        # The directories that hold a repository of their own.
         self.nested: set[bytes] = set()
 
     def scan(
@@ -94,18 +105,22 @@ class Scanner:
         wanted: Wanted,
         whole: bool,
     ) -> bytes:
-        """With `whole`, every path is compared with its stat data as well."""
+        """Return the new tree. With `whole`, files that are not `wanted` are checked by their stat data too."""
         return self._directory(_Place(root, b"", outer[1], outer[0], b""), tree, wanted, whole)
 
     def _directory(self, place: _Place, tree: bytes | None, wanted: Wanted, whole: bool) -> bytes:
         old = self._engine.listing(tree) if tree else {}
-        whole = whole or tree is None or wanted.changes_rules()
+        if wanted.changes_rules():
+            place = place._replace(has_new_rules=True)
+        whole = whole or tree is None or place.has_new_rules
         names = files.list_directory(place.descriptor) if whole else wanted.below
         present = names if whole else old
         if place.path and b".git" in present:
             self.nested.add(place.path)
             repository, rules = self._repository_at(place.path)
-            place = _Place(place.descriptor, place.path, rules, repository, place.path)
+            place = place._replace(
+                rules=rules, repository=repository, repository_path=place.path, in_ignored=False
+            )
         if b".gitignore" in present:
             place = place._replace(rules=place.rules.adding(_ignore_file(place.descriptor)))
         new: Listing = {} if whole else dict(old)
@@ -138,16 +153,21 @@ class Scanner:
         ignored = place.in_ignored or path in self._preserved or place.rules.ignore(name, is_directory)
         if ignored and ((old == _IGNORED and not whole) or not self._tracked(place, path, old)):
             return _IGNORED
-        if known := self._unchanged(path, status):
+        known = self._source.unchanged(path, status)
+        # A directory's known listing was made under the rules of its time, which may not be today's.
+        if known and (not is_directory or (known == old and not place.has_new_rules)):
             return known
         if is_directory:
+            if not ignored:
+                self._source.take_over(path, directory=True)
+            self._note_directory(path, status, is_new=old is None or wanted.itself, whole=whole)
             return self._subdirectory(place._replace(in_ignored=ignored), name, old, wanted, whole)
 
         self._seen += 1
         self._progress(self._seen)
         if status.st_size >= self._too_large and stat.S_ISREG(status.st_mode):
             self.problems[path] = f"over the size limit ({status.st_size:,} bytes)"
-            self.signatures.append((path, status.st_ino % (1 << 63), status.st_size, signature(status)))
+            self.signatures.append((path, inode_of(status), status.st_size, signature(status)))
             return Entry(Kind.OMITTED)
         if (
             old
@@ -156,6 +176,7 @@ class Scanner:
             and self._cache.signature(path) == signature(status)
         ):
             return old
+        self._source.take_over(path, directory=False)
         began = time.time_ns()
         reading = read_entry(place.descriptor, name, self._engine.put_stream)
         if reading is None:
@@ -168,12 +189,17 @@ class Scanner:
             self.signatures.append(
                 (
                     path,
-                    reading.status.st_ino % (1 << 63),
+                    inode_of(reading.status),
                     reading.status.st_size,
                     reading.trusted_signature(began),
                 )
             )
         return reading.entry
+
+    def _note_directory(self, path: bytes, status: os.stat_result, *, is_new: bool, whole: bool) -> None:
+        """A directory's inode is cached so that its rename can be recognised."""
+        if is_new or (whole and self._cache.inode(path) != inode_of(status)):
+            self.signatures.append((path, inode_of(status), 0, DIRECTORY_SIGNATURE))
 
     def _subdirectory(
         self, place: _Place, name: bytes, old: Entry | None, wanted: Wanted, whole: bool
@@ -191,7 +217,7 @@ class Scanner:
             return Entry(Kind.DIRECTORY, mode, self._directory(inside, tree, wanted, whole or wanted.itself))
         except PermissionError as error:
             if os.access(".", os.R_OK | os.X_OK, dir_fd=descriptor):
-                raise  # the store's failure, then
+                raise  # the directory is readable, so it was the store that failed
             return self._unreadable(path, error)
         finally:
             os.close(descriptor)

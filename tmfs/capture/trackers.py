@@ -22,6 +22,7 @@ class Barrier(NamedTuple):
     gap: bool = False  # writes may have gone unrecorded
     suspects: Iterable[bytes] = ()
     writing: Iterable[bytes] | None = None  # files that are open for writing, if that is known
+    lost: bool = False  # the file server saw writes that it could not put in the spool
 
 
 class Tracker:
@@ -108,7 +109,15 @@ class MountTracker(Tracker):
             last = self._link.ask(control.CloseSegment(agents), control.SegmentClosed)
         suspects = [os.fsencode(path) for path in {*first.suspects, *last.suspects}]
         writing = [os.fsencode(path) for path in last.writing]
-        return Barrier(last.segment, last.epoch, last.blind, first.gap or last.gap, suspects, writing)
+        return Barrier(
+            last.segment,
+            last.epoch,
+            last.blind,
+            first.gap or last.gap,
+            suspects,
+            writing,
+            first.lost or last.lost,
+        )
 
     def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
         request = control.ListWritten([os.fsdecode(path) for path in paths])
@@ -119,6 +128,12 @@ class MountTracker(Tracker):
 
     def distrust(self, paths: list[bytes]) -> None:
         self._link.tell(control.Distrust([os.fsdecode(path) for path in paths]))
+
+    def take_over(self, path: bytes) -> None:
+        """Have a fork's server copy what `path` inherits from the parent."""
+        if self._link.identity.protocol > versions.FIRST_PROTOCOL:
+            while not self._link.ask(control.TakeOver(os.fsdecode(path)), bool):
+                pass  # The server waits a while before each such reply.
 
     def configure(self, settings: Settings) -> None:
         values = msgspec.to_builtins(settings)

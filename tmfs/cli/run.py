@@ -23,4 +23,6 @@ def run(terminal: Terminal, words: list[str]) -> Answer:
             turn.fail(f"exit status {status}")
         elif status < 0:
             turn.abort()
-    return Answer({"session": turn.session, "status": status}, status=status)
+    if turn.warning:
+        print(f"tmfs: {turn.warning}", file=sys.stderr)
+    return Answer({"session": turn.session, "status": status, "gap": turn.gap}, status=status)

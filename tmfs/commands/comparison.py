@@ -7,7 +7,7 @@ from tmfs.commands.context import Context
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.writes import WriteRow
-from tmfs.state import MAIN
+from tmfs.workspace.fork import make_readable
 from tmfs.workspace.workspace import Workspace
 
 
@@ -32,22 +32,17 @@ def _stored(checkpoint: Checkpoint) -> Side:
 
 
 def side(context: Context, name: str | None, *, against_live: bool = False) -> Side:
-    """No name means the live files, and so does the name of a branch that a workspace is on.
+    """No name means the live files. So do `latest` and the name of a branch that a workspace is on.
 
-    Against its own live files, a workspace's branch means its last checkpoint.
+    Against a workspace's own live files, those names mean its last checkpoint.
     """
     if name is None:
         return _live(context.workspace)
-    checkpoint = context.ledger.checkpoints.resolve(name)
-    owner = context.workspaces.get(checkpoint.workspace)
-    if owner is None or owner.ledger.record.read().branch != name.strip():
-        return _stored(checkpoint)
-    has_files = owner.name == MAIN or owner.tracker.mount is not None
-    return (
-        _live(owner)
-        if has_files and not (against_live and owner is context.workspace)
-        else _stored(checkpoint)
-    )
+    owner = context.workspaces.standing_for(context.workspace, name)
+    if owner is None or (against_live and owner is context.workspace):
+        return _stored(context.ledger.checkpoints.resolve(name))
+    make_readable(owner)
+    return _live(owner)
 
 
 def sides(context: Context, old: str, new: str | None) -> tuple[Side, Side]:

@@ -15,7 +15,7 @@ from tmfs.daemon.service import Service
 from tmfs.errors import TmfsError
 from tmfs.ledger.turns import Outcome
 from tmfs.protocol import requests
-from tmfs.protocol.messages import CommandResult, TurnBegun
+from tmfs.protocol.messages import CommandResult, TurnBegun, TurnEnded
 from tmfs.workspace.workspace import Workspace
 
 
@@ -48,7 +48,7 @@ class Methods:
             case requests.BeginTurn():
                 return self._begin_turn(request)
             case requests.EndTurn():
-                self._end_turn(request)
+                return self._end_turn(request)
             case requests.BeginCall():
                 return self._begin_call(request)
             case requests.EndCall(stamp, outcome, error, background):
@@ -113,8 +113,8 @@ class Methods:
         trio.from_thread.run_sync(self._chores.turn_began)
         return TurnBegun(turn=turn.id, number=turn.number, notices=notices)
 
-    def _end_turn(self, request: requests.EndTurn) -> None:
-        lifecycle.end_turn(
+    def _end_turn(self, request: requests.EndTurn) -> TurnEnded:
+        turn = lifecycle.end_turn(
             self._workspace,
             request.turn,
             Outcome(request.outcome),
@@ -124,6 +124,7 @@ class Methods:
             answer=request.answer,
         )
         trio.from_thread.run_sync(self._chores.turn_ended, self._workspace)
+        return TurnEnded(gap=turn.gap if turn else None, warning=lifecycle.gap_warning(self._workspace, turn))
 
     def _begin_call(self, request: requests.BeginCall) -> str:
         stamp = lifecycle.begin_call(

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from tmfs.fs.nodes import LONG, ROOT_NUMBER, failure
@@ -60,6 +60,13 @@ class RealDirectory:
     def make_writable(self, path: bytes, *, content: bool = True) -> bool:
         """Prepare to change `path` in place. Returns whether its open descriptors are now out of date."""
         return False
+
+    def shown_link(self, path: bytes, target: bytes) -> bytes:
+        """The text that users see for a symlink whose stored text is `target`."""
+        return target
+
+    def take_over(self, path: bytes, copied: Callable[[bytes], None]) -> None:
+        """Make what is at `path` this directory's own, if it is not. `copied` is told of each new copy."""
 
     def pin(self, path: bytes) -> int | None:
         """Hold a file that is about to lose its last name, so that its number is not given to another."""

@@ -7,6 +7,7 @@ import time
 
 from tmfs.fs import borrowed_objects
 from tmfs.fs.nodes import LONG, SHORT, failure
+from tmfs.fs.overlay.links import OUTSIDE, Outside
 from tmfs.fs.stored_files import StoredFiles, make_status
 from tmfs.ledger.checkpoints import Checkpoint, Checkpoints, id_of, name_of
 from tmfs.paths import within
@@ -22,7 +23,14 @@ _MOST_CACHED = 256
 class History:
     """The backing of the `.tm` view. It reads the ledger and store itself, and so needs no orchestrator."""
 
-    def __init__(self, checkpoints: Checkpoints, stored: StoredFiles, lenders: list[list[bytes]]) -> None:
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        stored: StoredFiles,
+        lenders: list[list[bytes]],
+        outside: Outside | None = None,
+    ) -> None:
+        self._outside = outside
         self._borrowed = borrowed_objects.Borrowed(lenders)
         self._checkpoints = checkpoints
         self._stored = stored
@@ -42,6 +50,8 @@ class History:
             return found and self._stored.status(identity, found[1], found[0].time)
         if within(path, borrowed_objects.NAME):
             return self._borrowed.lstat(path)
+        if self._outside and within(path, OUTSIDE):
+            return self._outside.lstat(path)
         links = self._links()
         if path in links:
             return make_status(identity, stat.S_IFLNK | 0o777, len(links[path]), self._started)
@@ -57,6 +67,8 @@ class History:
             return [name for name, entry in listing.items() if not entry.is_left_out]
         if within(path, borrowed_objects.NAME):
             return self._borrowed.names(path)
+        if self._outside and within(path, OUTSIDE):
+            return self._outside.names(path)
         prefix = path + b"/" if path else b""
         below = [p[len(prefix) :] for p in (CHECKPOINTS, b"branches", *self._links()) if p.startswith(prefix)]
         return sorted({p.partition(b"/")[0] for p in below})
@@ -64,6 +76,8 @@ class History:
     def readlink(self, path: bytes) -> bytes:
         if path.startswith(_INSIDE):
             return self._stored.engine.read(self._entry(path).id)
+        if self._outside and within(path, OUTSIDE):
+            return self._outside.readlink(path)
         if target := self._links().get(path):
             return target
         raise failure(errno.ENOENT)

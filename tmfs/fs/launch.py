@@ -18,6 +18,8 @@ class Layers(msgspec.Struct, frozen=True):
     parent_known_as: tuple[str, ...]
     # For each of its repositories, the directories of objects that it borrows.
     lenders: tuple[tuple[str, ...], ...]
+    # The paths of every workspace above it, starting with the one where users work in the project.
+    ancestors: tuple[str, ...]
 
 
 class Launch(msgspec.Struct, frozen=True):

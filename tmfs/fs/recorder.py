@@ -84,6 +84,7 @@ class Recorder:
         self._last_outside: set[bytes] = set()
         self._suspects: set[bytes] = set()
         self._gap_epoch = -1
+        self._has_lost_writes = False
         self._stopped = False
 
     def configure(self, settings: Settings) -> None:
@@ -208,6 +209,11 @@ class Recorder:
             self.written_since_barrier.add(write.path)
             self._last_outside.discard(write.path)
             self._outdate_standby(write.path, writer)
+        if writer and OWN_STAMP in writer.stamps:
+            # tmfs adds its own rows to the ledger. Another project's tmfs cannot, so the next capture looks.
+            self._suspects.update(
+                w.path for w in writes if not is_staging(w.path) and not in_git_directory(w.path)
+            )
         self._append(writer, writes)
 
     def _append(self, writer: Writer | None, events: Sequence[Write | Lasted]) -> None:
@@ -220,6 +226,7 @@ class Recorder:
             if self._gap_epoch != self._epoch:
                 log.warning("writes are going unrecorded: %s", error)
             self.note_gap()
+            self._has_lost_writes = True
 
     def record_outside(self, path: bytes, op: Op, status: os.stat_result | None) -> None:
         """Record a change that went around the mount. Several in a row to one path make one row."""
@@ -256,10 +263,12 @@ class Recorder:
             "segment": self._spool.close_segment(),
             "epoch": self._epoch,
             "gap": self._gap_epoch == self._epoch,
+            "lost": self._has_lost_writes,
             "suspects": [os.fsdecode(path) for path in self._suspects],
         }
         self._barrier_times[self._epoch] = time.time_ns()
         self._epoch += 1
+        self._has_lost_writes = False
         self._suspects.clear()
         self.written_since_barrier.clear()
         self._last_outside.clear()

@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tmfs.fs import renames
+from tmfs.fs import checkpoint_directory, renames
 from tmfs.fs.nodes import Handle, Node, OpenRow, failure
 from tmfs.fs.recorder import Harm, authorship_of, shared_inode
 from tmfs.fs.watched_view import WatchedView
 from tmfs.fs.writers import Writers
 from tmfs.ledger.events import ABSENT, Before, Op, Was, Write, Writer
+from tmfs.paths import join
+from tmfs.system.stamps import OWN_STAMP
 from tmfs.system.syscalls import RENAME_EXCHANGE, RENAME_NOREPLACE
 
 # The kernel has already applied the other flags, or they would move the writes that it sends.
@@ -52,6 +54,13 @@ class WorkspaceView(WatchedView):
         for ending in (b"", *_SQLITE_ENDINGS):
             if sibling := children.get(base + ending):
                 self.recorder.interrupt(sibling, writer)
+
+    def link_text(self, node: Node, thread: int) -> bytes:
+        """A fork redirects some symlinks. tmfs itself gets the stored text, which is what checkpoints hold."""
+        stored = node.view.readlink(node)
+        path = node.path() if node.view is self else join(checkpoint_directory.NAME, node.path())
+        shown = self.directory.shown_link(path, stored)
+        return stored if shown == stored or OWN_STAMP in self.writers.identify(thread).stamps else shown
 
     # New names
 
@@ -313,11 +322,26 @@ class WorkspaceView(WatchedView):
 
     def _make_writable(self, node: Node, *, content: bool = True) -> None:
         if node.links and self.directory.make_writable(node.path(), content=content):
-            node.changed()
-            for handle in node.handles:
-                if handle.descriptor is not None:
-                    os.close(handle.descriptor)
-                    handle.descriptor = None
+            self._follow_copy(node)
+
+    def _follow_copy(self, node: Node) -> None:
+        node.changed()
+        for handle in node.handles:
+            if handle.descriptor is not None:
+                os.close(handle.descriptor)
+                handle.descriptor = None
+
+    def take_over(self, path: bytes) -> None:
+        """In a fork, copy what `path` inherits from the parent's live files."""
+
+        def copied(path: bytes) -> None:
+            status = self.directory.lstat(path)
+            if status and (node := self.table.nodes.get(self.directory.number(status))):
+                self._follow_copy(node)
+                self._kernel.drop_inode(node.number, content=True)
+
+        self.directory.take_over(path, copied)
+        self._kernel.await_pending()
 
     # Names that go away
 

@@ -57,9 +57,13 @@ class Writers:
             known = self._by_thread[key] = Slow(lambda: self._of_thread(thread))
         return known.result()
 
+    def of_process(self, pid: int) -> Writer:
+        """This may block, so the file server's loop must use `identify`."""
+        return self._of_process(pid, _DEEPEST_ANCESTRY)
+
     def _of_thread(self, thread: int) -> Writer:
         group = processes.read(thread, "status").partition(b"\nTgid:")[2].split(None, 1)
-        return self._of_process(int(group[0]) if group else thread, _DEEPEST_ANCESTRY)
+        return self.of_process(int(group[0]) if group else thread)
 
     def _of_process(self, pid: int, depth: int) -> Writer:
         fields = processes.stat_fields(pid)

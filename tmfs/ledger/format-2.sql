@@ -7,3 +7,9 @@ ALTER TABLE restores ADD COLUMN position INTEGER;
 ALTER TABLE restores ADD COLUMN reversals BLOB;
 ALTER TABLE restores ADD COLUMN request BLOB;
 ALTER TABLE restores ADD COLUMN result INTEGER;
+
+CREATE TABLE turn_paths (
+    turn INTEGER NOT NULL,
+    path BLOB NOT NULL,
+    PRIMARY KEY (turn, path)
+) WITHOUT ROWID;

@@ -63,14 +63,15 @@ class Maintenance:
 
     def remove_checkpoints(self, going: list[Checkpoint]) -> None:
         """Delete checkpoints, and join their children to the nearest ancestor that stays."""
-        for checkpoint in sorted(going, reverse=True):
-            sql = "UPDATE checkpoints SET merged = coalesce(merged, ?) WHERE parent = ?"
-            self._db.run(sql, checkpoint.merged, checkpoint.id)
         heirs: dict[int | None, int | None] = {}
+        # The newest adoption among the checkpoints that go, which their next descendant takes over.
+        adopted: dict[int | None, int | None] = {}
         for checkpoint in sorted(going):
             heirs[checkpoint.id] = heirs.get(checkpoint.parent, checkpoint.parent)
-        for id, parent, merged in self._db.run("SELECT id, parent, merged FROM checkpoints").fetchall():
-            if id not in heirs and (parent in heirs or merged in heirs):
+            adopted[checkpoint.id] = checkpoint.merged or adopted.get(checkpoint.parent)
+        for id, parent, own in self._db.run("SELECT id, parent, merged FROM checkpoints").fetchall():
+            if id not in heirs and (parent in heirs or own in heirs):
+                merged = own or adopted.get(parent)
                 sql = "UPDATE checkpoints SET parent = ?, merged = ? WHERE id = ?"
                 self._db.run(sql, heirs.get(parent, parent), heirs.get(merged, merged), id)
         self._db.run_many("DELETE FROM checkpoints WHERE id = ?", [(id,) for id in heirs])
@@ -93,6 +94,7 @@ class Maintenance:
                 AND id NOT IN (SELECT coalesce(turn, 0) FROM positions
                     WHERE id IN (SELECT max(id) FROM positions GROUP BY timeline));
             DELETE FROM calls WHERE turn NOT IN (SELECT id FROM turns);
+            DELETE FROM turn_paths WHERE turn NOT IN (SELECT id FROM turns);
             DELETE FROM restores WHERE state IN ('done', 'failed') AND rescue NOT IN (SELECT id FROM checkpoints)
                 AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL);
             DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL);

@@ -112,7 +112,7 @@ CREATE TABLE turns (
     started INTEGER NOT NULL,
     opening INTEGER NOT NULL,       -- checkpoints
     closing INTEGER,
-    changed INTEGER,                -- files that differ between those two
+    changed INTEGER,                -- how many paths its own writes left changed
     outcome TEXT NOT NULL DEFAULT 'running',
     error TEXT,
     question TEXT,                  -- the agent's ids of its first and last message
@@ -121,6 +121,13 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_by_timeline ON turns (timeline);
 CREATE INDEX turns_running ON turns (workspace) WHERE outcome = 'running';
+
+-- The paths that a turn's own writes left changed. They outlast those writes in the ledger.
+CREATE TABLE turn_paths (
+    turn INTEGER NOT NULL,
+    path BLOB NOT NULL,
+    PRIMARY KEY (turn, path)
+) WITHOUT ROWID;
 
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -2,7 +2,7 @@
 
 import enum
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -210,11 +210,26 @@ class Turns:
     def finish(self, turn: Turn) -> None:
         """Store how a turn ended, and abort its session's calls. A subagent's calls may outlive the turn."""
         self._db.run(
-            "UPDATE turns SET outcome = ?, error = ?, closing = ?, changed = ?, question = ?, answer = ? WHERE id = ?",
-            *(turn.outcome, turn.error, turn.closing, turn.changed, turn.question, turn.answer, turn.id),
+            "UPDATE turns SET outcome = ?, error = ?, closing = ?, question = ?, answer = ? WHERE id = ?",
+            *(turn.outcome, turn.error, turn.closing, turn.question, turn.answer, turn.id),
         )
         sql = "UPDATE calls SET outcome = 'aborted' WHERE turn = ? AND worker = ? AND outcome = 'running'"
         self._db.run(sql, turn.id, turn.session)
+
+    def note_gap(self, reason: str) -> None:
+        """Mark the running turns as not fully recorded. Each keeps the first reason that it is given."""
+        sql = "UPDATE turns SET gap = ? WHERE workspace = ? AND outcome = 'running' AND gap IS NULL"
+        self._db.run(sql, reason, self._workspace)
+
+    def add_paths(self, turn: int, paths: Iterable[bytes]) -> None:
+        """Add to the paths that a turn has changed, and bring its count up to date."""
+        self._db.run_many("INSERT OR IGNORE INTO turn_paths VALUES (?, ?)", ((turn, path) for path in paths))
+        sql = "UPDATE turns SET changed = (SELECT count(*) FROM turn_paths WHERE turn = ?1) WHERE id = ?1"
+        self._db.run(sql, turn)
+
+    def paths(self, turn: int, most: int | None = None) -> list[bytes]:
+        sql = "SELECT path FROM turn_paths WHERE turn = ? ORDER BY path LIMIT ?"
+        return self._db.all(bytes, sql, turn, -1 if most is None else most)
 
     # Calls
 

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from tmfs.ledger.database import Database, subtree_bounds
 from tmfs.paths import without_surrogates
 
+# In the stat cache, this marks a directory. Only its inode is kept.
+DIRECTORY_SIGNATURE = b"/"
+
 
 class TrackingMode(enum.StrEnum):
     """How the user asked for a workspace to be tracked."""
@@ -110,9 +113,16 @@ class StatCache:
         signature: bytes | None = self._db.value(sql, self._workspace, path)
         return signature
 
+    def inode(self, path: bytes) -> int | None:
+        sql = "SELECT inode FROM files WHERE workspace = ? AND path = ?"
+        inode: int | None = self._db.value(sql, self._workspace, path)
+        return inode
+
     def page(self, after: bytes, size: int) -> list[tuple[bytes, bytes]]:
-        sql = "SELECT path, signature FROM files WHERE workspace = ? AND path > ? ORDER BY path LIMIT ?"
-        return list(self._db.run(sql, self._workspace, after, size))
+        """The next few files with their signatures, in the order of their paths."""
+        sql = """SELECT path, signature FROM files WHERE workspace = ? AND path > ? AND signature != ?
+            ORDER BY path LIMIT ?"""
+        return list(self._db.run(sql, self._workspace, after, DIRECTORY_SIGNATURE, size))
 
     def names_of(self, inode: int) -> list[bytes]:
         sql = "SELECT path FROM files INDEXED BY files_by_inode WHERE workspace = ? AND inode = ?"

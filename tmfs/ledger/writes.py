@@ -138,6 +138,24 @@ class Writes:
         sql = f"{_SINCE} AND (id <= ? OR turn = ?) ORDER BY id"
         return self._db.all(_row, sql, position, self._workspace, last, turn)
 
+    def of_turn(self, turn: int, position: int, last: int) -> list[WriteRow]:
+        """Like `between`, for the writes of one turn."""
+        sql = f"{_SINCE} AND id <= ? AND turn = ? ORDER BY id"
+        return self._db.all(_row, sql, position, self._workspace, last, turn)
+
+    def ended_turns_since(self, position: int) -> list[int]:
+        """The turns that are over, and have writes after `position`."""
+        sql = """SELECT id FROM turns WHERE +outcome != 'running'
+            AND id IN (SELECT turn FROM writes WHERE id > ? AND +workspace = ?)"""
+        return self._db.all(int, sql, position, self._workspace)
+
+    def unobserved_since(self, position: int) -> list[WriteRow]:
+        return self._db.all(_row, f"{_SINCE} AND evidence = 'unobserved'", position, self._workspace)
+
+    def remove(self, rows: Iterable[WriteRow]) -> None:
+        """Only for rows that no capture includes yet, and that are about to be replaced by better ones."""
+        self._db.run_many("DELETE FROM writes WHERE id = ?", [(row.id,) for row in rows])
+
     def created_under(self, directory: bytes, since: int) -> list[WriteRow]:
         """The writes that put a file below `directory`."""
         sql = f"{_SINCE} AND path > ? AND path < ? AND op IN ('create', 'link', 'rename') ORDER BY id"

@@ -1,7 +1,7 @@
 """What the orchestrator asks of a file server, as JSON lines on the server's control socket.
 
 The server speaks first: its pid in ten bytes, with a descriptor of the real directory. Only `Hello`,
-`CloseSegment` and `ListWritten` have replies. Any request may get a `Refusal`.
+`CloseSegment`, `ListWritten` and `TakeOver` have replies. Any request may get a `Refusal`.
 
 A server of protocol 1 exits on a request, field or setting that it does not know, and its mount goes with
 it. Whatever is added here must be withheld from older servers.
@@ -65,6 +65,15 @@ class Distrust(_Request, tag="distrust"):
     paths: list[str]
 
 
+class TakeOver(_Request, tag="take-over"):
+    """A fork is about to capture this path, so it must stop following the parent's files.
+
+    The reply is false while a large copy is still under way. The request is then to be made again.
+    """
+
+    path: str
+
+
 class Configure(_Request, tag="configure"):
     """The settings have changed."""
 
@@ -79,7 +88,7 @@ class Detach(_Request, tag="detach"):
     """Unmount, stop recording, and then close this connection."""
 
 
-Request = Hello | CloseSegment | ListWritten | Captured | Distrust | Configure | Pruned | Detach
+Request = Hello | CloseSegment | ListWritten | Captured | Distrust | TakeOver | Configure | Pruned | Detach
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -95,7 +104,7 @@ class SegmentClosed(msgspec.Struct, frozen=True):
 
     segment: int
     epoch: int
-    # Some writes went unrecorded.
+    # Some changes may have gone unrecorded, so the next capture must look at every file.
     gap: bool
     # Paths that may have changed with no write to show for it.
     suspects: list[str]
@@ -103,6 +112,8 @@ class SegmentClosed(msgspec.Struct, frozen=True):
     blind: bool
     # The files that are open for writing.
     writing: list[str]
+    # Writes through the mount could not be put in the spool.
+    lost: bool = False
 
 
 class Refusal(msgspec.Struct, frozen=True):

@@ -36,6 +36,14 @@ class TurnBegun(TypedDict):
     notices: list[str]
 
 
+class TurnEnded(TypedDict):
+    """The result of `end_turn`. The first release sends null."""
+
+    # If some of the turn's writes may not have been recorded: the reason, and a message for the user.
+    gap: str | None
+    warning: str | None
+
+
 class Upgraded(TypedDict):
     """The result of `upgrade`."""
 

@@ -111,7 +111,7 @@ class BeginTurn(_Request):
 
 
 class EndTurn(_Request):
-    """Take a turn's closing checkpoint. This is harmless to repeat."""
+    """Take a turn's closing checkpoint. This is harmless to repeat. The result is a `TurnEnded`."""
 
     turn: Number
     outcome: Ending
@@ -144,7 +144,10 @@ class EndCall(_Request):
 
 
 class Hook(_Request):
-    """Report an event of an agent's hooks. The result is a list of notices for its model."""
+    """Report an event of an agent's hooks. The result is a list of messages.
+
+    After a prompt they are for the model, and after any other event for the user.
+    """
 
     event: Event
 

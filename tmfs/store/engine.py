@@ -21,6 +21,8 @@ BLOB = b"blob"
 TREE = b"tree"
 
 _CACHED_ENTRIES = 40_000
+# On top of that, each generation of the cache has room for this many listings the size of its largest.
+_CACHED_LARGE_LISTINGS = 4
 _LARGEST_SMALL = 256 << 10
 
 
@@ -67,7 +69,7 @@ class Engine(abc.ABC):
         # Two generations of a cache: when the newer is full, the older goes.
         self._listings: dict[bytes, Listing] = {}
         self._older_listings: dict[bytes, Listing] = {}
-        self._cached_entries = 0
+        self._cached_entries = self._largest_listing = 0
 
     def prepare(self) -> None:
         """Become the writer: create the store if need be, and drop what a crash left half written."""
@@ -95,12 +97,16 @@ class Engine(abc.ABC):
 
     def forget_listings(self) -> None:
         self._listings, self._older_listings, self._cached_entries = {}, {}, 0
+        self._largest_listing = 0
 
     def _remember(self, id: bytes, listing: Listing) -> None:
-        if self._cached_entries > _CACHED_ENTRIES:
+        if self._cached_entries > _CACHED_ENTRIES + _CACHED_LARGE_LISTINGS * self._largest_listing:
             self._listings, self._older_listings, self._cached_entries = {}, self._listings, 0
+            self._largest_listing = 0
+        if id not in self._listings:
+            self._cached_entries += len(listing) + 1
         self._listings[id] = listing
-        self._cached_entries += len(listing) + 1
+        self._largest_listing = max(self._largest_listing, len(listing))
 
     @abc.abstractmethod
     def _write_listing(self, listing: Listing) -> bytes: ...

@@ -9,6 +9,7 @@ RENAME_NOREPLACE = 1
 RENAME_EXCHANGE = 2
 
 _AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
 _CLONE_NEWUSER, _CLONE_NEWNS, _MS_BIND = 0x10000000, 0x20000, 0x1000
 _MFD_CLOEXEC = 1
 _STATX_BTIME = 0x800
@@ -59,8 +60,21 @@ def birth_time(path: str) -> str | None:
     if not hasattr(_libc, "statx"):
         born = getattr(os.stat(path), "st_birthtime", None)
         return None if born is None else str(born)
+    stamp = _statx_birth(_AT_FDCWD, os.fsencode(path), 0)
+    return stamp and "{}.{}".format(*stamp)
+
+
+def born_at(directory: int, path: bytes) -> float | None:
+    """Like `birth_time`, in seconds, for a path below a descriptor. A symlink is not followed."""
+    if not hasattr(_libc, "statx"):
+        return getattr(os.lstat(path, dir_fd=directory), "st_birthtime", None)
+    stamp = _statx_birth(directory, path, _AT_SYMLINK_NOFOLLOW)
+    return stamp and stamp[0] + stamp[1] / 1e9
+
+
+def _statx_birth(directory: int, path: bytes, flags: int) -> tuple[int, int] | None:
     buffer = ctypes.create_string_buffer(256)
-    _call("statx", _AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, buffer)
+    _call("statx", directory, path, flags, _STATX_BTIME, buffer)
     if not struct.unpack_from("I", buffer)[0] & _STATX_BTIME:
         return None
-    return "{}.{}".format(*struct.unpack_from("qI", buffer, _STATX_BTIME_OFFSET))
+    return struct.unpack_from("qI", buffer, _STATX_BTIME_OFFSET)

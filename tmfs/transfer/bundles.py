@@ -82,8 +82,7 @@ def read(workspace: Workspace, path: str, prefix: str, scratch: str) -> list[Che
         git.prepare()
         _git(directory, "fetch", "--quiet", "--no-tags", "--", path, f"{git.ref_prefix}/*:{git.ref_prefix}/*")
         try:
-            commit = pygit2.Repository(directory).references[f"{git.ref_prefix}/timeline"].peel(pygit2.Commit)
-            timeline = msgspec.msgpack.decode(commit.tree[_RECORD.decode()].read_raw(), type=_Timeline)
+            timeline = _read_timeline(directory, git.ref_prefix)
             for checkpoint in timeline.checkpoints:
                 _ = checkpoint.repositories, checkpoint.incomplete
             for branch in {checkpoint.branch for checkpoint in timeline.checkpoints}:
@@ -94,6 +93,15 @@ def read(workspace: Workspace, path: str, prefix: str, scratch: str) -> list[Che
             raise _unusable(f"It has no timeline that this tmfs can read ({error}).") from None
     with workspace.ledger.transaction():
         return _add(workspace, msgspec.structs.replace(timeline, checkpoints=copies), prefix)
+
+
+def _read_timeline(directory: str, ref_prefix: str) -> _Timeline:
+    repository = pygit2.Repository(directory)
+    try:
+        commit = repository.references[f"{ref_prefix}/timeline"].peel(pygit2.Commit)
+        return msgspec.msgpack.decode(commit.tree[_RECORD.decode()].read_raw(), type=_Timeline)
+    finally:
+        repository.free()  # or its pack stays open until the next garbage collection
 
 
 def _add(workspace: Workspace, timeline: _Timeline, prefix: str) -> list[Checkpoint]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tmfs.capture.trackers import Tracker
+from tmfs.capture.trackers import MountTracker, Tracker
 from tmfs.errors import TmfsError
 from tmfs.fs.launch import Layers
 from tmfs.fs.stored_files import stored_number
@@ -13,7 +13,7 @@ from tmfs.git import fork_repositories
 from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.workspaces import TrackingMode
-from tmfs.paths import join
+from tmfs.paths import join, within
 from tmfs.store import trees
 from tmfs.store.entry import Entry
 from tmfs.system import files, syscalls
@@ -77,14 +77,35 @@ class Fork(Workspace):
         lenders = tuple(tuple(map(str, paths)) for paths in self.lenders().values())
         source = parent.path if layered else f"/proc/{os.getpid()}/fd/{parent.root}"
         known_as = tuple({parent.path, parent.real_path})
-        return self.upper, Layers(self.lower, self.created, source, not layered, known_as, lenders)
+        return self.upper, Layers(
+            self.lower, self.created, source, not layered, known_as, lenders, self._ancestor_paths()
+        )
+
+    def _ancestor_paths(self) -> tuple[str, ...]:
+        above = self.parent._ancestor_paths() if isinstance(self.parent, Fork) else ()
+        return tuple(dict.fromkeys((*above, self.parent.path, self.parent.real_path)))
+
+    def relative(self, path: str, cwd: str, *, follow: bool = False) -> bytes | None:
+        """tmfs itself sees a fork's symlinks as they are stored, so following one may end in an ancestor."""
+        if (found := super().relative(path, cwd, follow=follow)) is not None:
+            return found
+        if not within(os.path.normpath(os.path.join(cwd, path)), self.real_path):
+            return None
+        return self.main.relative(path, cwd, follow=follow)
+
+    def take_over(self, path: bytes, *, directory: bool) -> None:
+        if isinstance(self.tracker, MountTracker) and (directory or not self._is_in_upper(path)):
+            self.tracker.take_over(path)
+
+    def _is_in_upper(self, path: bytes) -> bool:
+        return files.lstat_or_none(join(os.fsencode(self.upper), path)) is not None
 
     def find_repository(self) -> Repository | None:
         return Repository(self.real_path) if os.path.lexists(f"{self.upper}/.git") else None
 
     def unchanged(self, path: bytes, status: os.stat_result) -> Entry | None:
         # Any change at or below a path puts it in the upper directory, and a move changes its path.
-        if status.st_ino != stored_number(path) or files.lstat_or_none(join(os.fsencode(self.upper), path)):
+        if status.st_ino != stored_number(path) or self._is_in_upper(path):
             return None
         return trees.lookup(self.engine, self.lower, path)
 
@@ -107,6 +128,12 @@ class Fork(Workspace):
                     self._mounting = False
             with super().synced():
                 yield
+
+
+def make_readable(workspace: Workspace) -> None:
+    """A fork has no files unless it is mounted, so this mounts one that is not."""
+    if isinstance(workspace, Fork):
+        mounting.ensure(workspace)
 
 
 def lenders_for(parent: Workspace, base: Checkpoint) -> dict[bytes, list[Path]]:

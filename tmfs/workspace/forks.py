@@ -17,7 +17,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.system import files, processes
 from tmfs.workspace import mounting
-from tmfs.workspace.fork import Fork, lenders_for
+from tmfs.workspace.fork import Fork, lenders_for, make_readable
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
@@ -34,8 +34,7 @@ def create(
     ledger.checkpoints.check_new_branch(name)
     mounting.check_fuse()
     parent = workspaces.get(base.workspace) or workspace
-    if isinstance(parent, Fork):
-        mounting.ensure(parent)
+    make_readable(parent)
     _remove_directories(project.state, name)  # an earlier attempt may have been cut short
     server = mounting.spawn_server(project.state, project.lock, name)
     try:

@@ -6,10 +6,11 @@ from contextlib import suppress
 
 from tmfs.capture.trackers import MountTracker
 from tmfs.errors import TmfsError
+from tmfs.ledger.checkpoints import LATEST, Checkpoint, CheckpointKind
 from tmfs.state import MAIN
 from tmfs.system import mounts
 from tmfs.workspace import mounting
-from tmfs.workspace.fork import Fork
+from tmfs.workspace.fork import Fork, make_readable
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
@@ -43,6 +44,25 @@ class Workspaces:
         raise TmfsError(
             "BRANCH_NOT_FOUND", f"There is no fork named {name!r}.", "`tmfs tree` shows the forks."
         )
+
+    def source(self, here: Workspace, name: str) -> Checkpoint:
+        """The checkpoint to take files from. If `name` stands for live files, one is taken of them first."""
+        if (owner := self.standing_for(here, name)) is None:
+            return here.ledger.checkpoints.resolve(name)
+        with self._project.exclusive():
+            make_readable(owner)
+            return owner.checkpoint_if_changed(CheckpointKind.MANUAL)
+
+    def target(self, here: Workspace, name: str) -> Checkpoint:
+        """Like `source`, for a restore of `here`. A name for its own live files means its last checkpoint."""
+        own = self.standing_for(here, name) is here
+        return here.ledger.checkpoints.resolve(name) if own else self.source(here, name)
+
+    def standing_for(self, here: Workspace, name: str) -> Workspace | None:
+        """`latest` stands for the live files of `here`, and a branch for those of the workspace that is on it."""
+        if (name := name.strip()) == LATEST:
+            return here
+        return next((workspace for workspace in self if workspace.ledger.record.read().branch == name), None)
 
     def descendants(self, workspace: Workspace) -> list[Fork]:
         """A workspace's forks and theirs, each after its parent."""

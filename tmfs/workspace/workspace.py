@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from tmfs.capture import unseen
+from tmfs.capture import net_changes, own_writes, unseen
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.capturer import Capturer, Snapshot
 from tmfs.capture.trackers import Barrier, Tracker
@@ -20,6 +20,7 @@ from tmfs.git.repository import Repository
 from tmfs.ledger import catalog, spool
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind, name_of
 from tmfs.ledger.events import Op, Was, Write
+from tmfs.ledger.workspaces import TrackingMode
 from tmfs.ledger.writes import Author
 from tmfs.paths import is_staging, within
 from tmfs.settings import Settings
@@ -30,6 +31,9 @@ from tmfs.system import files, mounts
 from tmfs.workspace.project import Project
 
 log = logging.getLogger(__name__)
+
+# Why a workspace in each mode has no mount. One that is tracked without a mount misses nothing.
+_GAPS = {TrackingMode.MOUNT: "the file server stopped", TrackingMode.OFF: "tracking was turned off"}
 
 
 class Workspace:
@@ -47,6 +51,8 @@ class Workspace:
         self.ledger = project.ledger.of(name)
         self.tracker = Tracker()
         self.last_barrier = Barrier()
+        # Set from a barrier that reports lost writes until the ledger has taken note, which a full disk delays.
+        self._has_lost_writes = False
         self.capturer = Capturer(self.ledger, self.engine, self, project)
         self._spool = self.state.spool(name)
         os.makedirs(self._spool, exist_ok=True)
@@ -102,6 +108,9 @@ class Workspace:
         """What is at `path`, if that is known without reading it."""
         return None
 
+    def take_over(self, path: bytes, *, directory: bool) -> None:
+        """A capture is about to read `path`. From now on it must not depend on another workspace."""
+
     def sync(self, paths: list[bytes]) -> None:
         files.sync(paths, self.root)
 
@@ -115,6 +124,14 @@ class Workspace:
                     "MOUNT_COVERED", f"Another mount covers {mount.path}.", "Unmount that one first."
                 )
             yield root
+
+    @contextmanager
+    def creating(self, path: bytes, pid: int) -> Iterator[None]:
+        """Record what tmfs creates at `path` within this block as the work of the process `pid`."""
+        with self.synced():
+            replaced = files.lstat_or_none(path, self.root)
+            yield
+            own_writes.record_created(self.ledger, self.root, path, replaced, pid)
 
     def relative(self, path: str, cwd: str, *, follow: bool = False) -> bytes | None:
         """Turn a path that a user or agent gave into a workspace path, or None if it leads outside."""
@@ -152,8 +169,21 @@ class Workspace:
                 self.use(Tracker())
                 self.last_barrier = self.tracker.barrier([])
             self.capturer.note(self.last_barrier)
+            self._has_lost_writes |= self.last_barrier.lost
+            if agents and (reason := self._reason_for_gap()):
+                self.ledger.turns.note_gap(reason)
+            self.ledger.after_commit(self._forget_lost_writes)
             self._take_spool(self.last_barrier.segment)
             yield
+
+    def _reason_for_gap(self) -> str | None:
+        """Why the writes of a running turn may have gone unrecorded, if they may."""
+        if self.tracker.mount:
+            return "the file server could not write to the state directory" if self._has_lost_writes else None
+        return _GAPS.get(self.ledger.record.read().mode)
+
+    def _forget_lost_writes(self) -> None:
+        self._has_lost_writes = False
 
     def _take_spool(self, last: int | None) -> None:
         taken = self.ledger.record.read().segment
@@ -199,9 +229,9 @@ class Workspace:
         with self.synced():
             snapshot, latest = self.capturer.capture(), self.ledger.checkpoints.latest()
             self.engine.flush()
-            return (
-                latest if latest and latest.tree == snapshot.tree else self.record_checkpoint(snapshot, kind)
-            )
+            if latest and (latest.tree, latest.repositories) == (snapshot.tree, snapshot.repositories):
+                return latest
+            return self.record_checkpoint(snapshot, kind)
 
     def record_checkpoint(
         self,
@@ -239,7 +269,23 @@ class Workspace:
                 merged,
             )
             self.add_checkpoint(checkpoint)
+            self._count_late_writes(checkpoint)
         return checkpoint
+
+    def count_for_turn(self, turn: int, start: Checkpoint, end: Checkpoint) -> None:
+        """Add to a turn's paths those that it changed between two checkpoints."""
+        rows, paths = self.ledger.writes.of_turn(turn, start.captured, end.captured), set()
+        try:
+            paths = net_changes.between(self.engine, start.tree, end.tree, rows, self._project.preserved)
+        except TmfsError as error:  # damage to an old checkpoint must not stop new ones
+            log.warning("could not count the changes since %s: %s", start.name, error)
+        self.ledger.turns.add_paths(turn, paths)
+
+    def _count_late_writes(self, checkpoint: Checkpoint) -> None:
+        """A turn's background jobs and subagents may write after it has ended."""
+        if previous := self.ledger.checkpoints.previous(checkpoint):
+            for turn in self.ledger.writes.ended_turns_since(previous.captured):
+                self.count_for_turn(turn, previous, checkpoint)
 
     def add_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Add a checkpoint whose objects are already flushed. Call within a transaction."""

@@ -32,6 +32,7 @@ def turn_json(workspace: Workspace, turn: Turn) -> TurnFacts:
         "time": opening and opening.time,
         "outcome": turn.outcome,
         "changed": turn.changed or 0,
+        "gap": turn.gap,
         "prompt": shorten(turn.prompt, _LONGEST_PROMPT),
     }
 
@@ -77,7 +78,7 @@ def turns(
             f"turn {turn['turn']}",
             Styled(CYAN, f"{turn['before'] or ''}..{turn['after'] or ''}"),
             Styled(GREEN if turn["outcome"] in (Outcome.SUCCESS, Outcome.RUNNING) else RED, turn["outcome"]),
-            plural(turn["changed"], "file"),
+            plural(turn["changed"], "file") + (", not fully recorded" if turn["gap"] else ""),
             Styled(YELLOW, f"undo {turn['undo']}" if turn.get("undo") else ""),
             Styled(DIM, turn["prompt"]),
         )

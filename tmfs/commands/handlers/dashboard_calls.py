@@ -2,6 +2,7 @@
 
 import functools
 
+from tmfs.capture import net_changes
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import Reply, plural
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
@@ -9,8 +10,7 @@ from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import RUN, Call, Outcome, Turn
 from tmfs.ledger.writes import WriteRow
 from tmfs.protocol.replies.browsing import CallFacts, CallsReply
-from tmfs.store import trees
-from tmfs.store.engine import Engine
+from tmfs.workspace.project import Project
 
 
 def spans_turn(call: Call) -> bool:
@@ -28,9 +28,9 @@ def listed_calls(ledger: Ledger, turn: Turn) -> list[Call]:
 class _TurnRecord:
     """What remains of a turn. Checkpoints before its calls may have been pruned, or never taken."""
 
-    def __init__(self, ledger: Ledger, engine: Engine, turn: Turn) -> None:
-        self._ledger, self._engine, self._turn = ledger.of(turn.workspace), engine, turn
-        self._checkpoints = ledger.checkpoints.of_turn(turn)
+    def __init__(self, project: Project, turn: Turn) -> None:
+        self._project, self._ledger, self._turn = project, project.ledger.of(turn.workspace), turn
+        self._checkpoints = self._ledger.checkpoints.of_turn(turn)
         self._writes = functools.cache(self._read_writes)
 
     def _read_writes(self, old: Checkpoint, new: Checkpoint | None) -> list[WriteRow]:
@@ -59,9 +59,9 @@ class _TurnRecord:
         """Others' changes do not count, and nor do files that the call made and removed again."""
         if old.captured < self._ledger.record.read().horizon:
             return None
-        written = {row.path for row in self._writes(old, new) if row.call == call.id}
-        found = trees.diff(self._engine, old.tree, new.tree) if written else ()
-        return sum(change.path in written and (change.is_of_file or change.is_left_out) for change in found)
+        own = [row for row in self._writes(old, new) if row.call == call.id and row.turn is not None]
+        project = self._project
+        return len(net_changes.between(project.engine, old.tree, new.tree, own, project.preserved))
 
     def facts(self, call: Call, following: Call | None) -> CallFacts:
         old, new = self._around(call)
@@ -89,7 +89,7 @@ def calls(context: Context, checkpoint: str) -> Reply[CallsReply]:
     if turn is None:
         return Reply(CallsReply(calls=[])).line(f"{checkpoint} is not part of a turn.")
     record, listed = (
-        _TurnRecord(context.ledger, context.workspace.engine, turn),
+        _TurnRecord(context.project, turn),
         listed_calls(context.ledger, turn),
     )
     found = [

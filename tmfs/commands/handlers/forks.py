@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from tmfs.agents.hosts import Host
-from tmfs.agents.reflection import Advisor, touched
+from tmfs.agents.reflection import Advisor
+from tmfs.agents.turn_paths import changed_paths
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.restoring import restore_by, timeline_of
@@ -29,7 +30,8 @@ def fork(
     context: Context, checkpoint: str, branch: str, in_place: bool = False, **flags: Any
 ) -> Reply[ForkReply]:
     workspace, name = context.workspace, branch.strip()
-    base = workspace.ledger.checkpoints.resolve(checkpoint)
+    workspace.ledger.checkpoints.check_new_branch(name)
+    base = context.workspaces.source(workspace, checkpoint)
     if in_place:
         timeline = timeline_of(context, flags)
 
@@ -188,7 +190,7 @@ def reflection(context: Context, checkpoint: str | None = None) -> Reply[Reflect
                         {"call": c.name, "tool": c.tool, "summary": c.summary, "error": c.error}
                         for c in calls
                     ],
-                    "files": touched(workspace.ledger, workspace.engine, turn),
+                    "files": changed_paths(workspace.ledger, workspace.engine, turn),
                 }
                 for turn, calls in found
             ],

@@ -1,6 +1,6 @@
 """`checkpoint`, `list` and `diff`."""
 
-from tmfs.agents import reflection
+from tmfs.agents.turn_paths import changed_paths
 from tmfs.commands import comparison
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.conversations import undo_numbers
@@ -45,9 +45,14 @@ def checkpoint(context: Context, label: str | None = None) -> Reply[CheckpointFa
 def _listed(workspace: Workspace, checkpoint: Checkpoint, numbers: dict[int, int]) -> ListedCheckpoint:
     ledger = workspace.ledger
     undo = numbers.get(checkpoint.turn or 0) if checkpoint.kind is CheckpointKind.TURN_START else None
-    facts: ListedCheckpoint = {**checkpoints.to_json(ledger, checkpoint), "undo": undo, "paths": []}
+    facts: ListedCheckpoint = {
+        **checkpoints.to_json(ledger, checkpoint),
+        "undo": undo,
+        "files": checkpoints.changed_files(ledger, checkpoint),
+        "paths": [],
+    }
     if checkpoint.kind is CheckpointKind.TURN_END and (turn := ledger.turns.turn(checkpoint.turn)):
-        facts["paths"] = reflection.touched(ledger, workspace.engine, turn, _MOST_PATHS)
+        facts["paths"] = changed_paths(ledger, workspace.engine, turn, _MOST_PATHS)
     return facts
 
 
@@ -61,8 +66,7 @@ def list_checkpoints(context: Context, limit: int = 20, all: bool = False) -> Re
     more = f"; `{context.spell(f'list {limit * 5}')}` shows more" if len(found) > limit else ""
     several = checkpoints.spans_conversations(ledger, shown)
     reply.line(f"{plural(len(shown), 'checkpoint')}, newest first{more}:").table(
-        checkpoints.list_row(facts, checkpoints.changed_files(ledger, checkpoint), name_session=several)
-        for checkpoint, facts in zip(found, shown, strict=False)
+        checkpoints.list_row(facts, name_session=several) for facts in shown
     )
     return reply
 

@@ -112,7 +112,7 @@ def _to_checkpoint(
     context: Context, command: RestoreCommand, name: str, paths: list[str] | None, flags: dict[str, Any]
 ) -> Reply[RestoreReply]:
     ledger, timeline, selected = context.ledger, timeline_of(context, flags), _paths(context, paths)
-    target = ledger.checkpoints.resolve(name)
+    target = context.workspaces.target(context.workspace, name)
     return restore_by(
         context, lambda: selection.to_checkpoint(ledger, timeline, command, target, selected), **flags
     )

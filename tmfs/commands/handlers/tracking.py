@@ -76,7 +76,7 @@ def attach(context: Context, native: bool = False) -> Reply[AttachReply]:
             "native": None,
         }
     )
-    wanted = prepare_native_paths(workspace) if native else {}
+    wanted = prepare_native_paths(workspace, context.pid) if native else {}
     if paths := [path for path, usable in wanted.items() if usable]:
         source = f"/proc/{os.getpid()}/fd/{workspace.root}"
         reply.data["native"] = {"source": source, "target": workspace.path, "paths": paths}

@@ -1,7 +1,6 @@
 """`export` and `import`."""
 
 import os
-import tempfile
 
 from tmfs.commands.context import Context
 from tmfs.commands.render.checkpoints import show_incomplete
@@ -9,6 +8,7 @@ from tmfs.commands.render.text import CYAN, YELLOW, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.protocol.replies.forks import ExportReply, ImportReply
 from tmfs.transfer import archives, bundles
+from tmfs.transfer.staging import staged
 from tmfs.workspace.private_files import PrivateFiles
 
 
@@ -16,7 +16,7 @@ def export(
     context: Context, checkpoint: str, destination: str, all: bool = False, with_ignored: bool = False
 ) -> Reply[ExportReply]:
     workspace, path = context.workspace, context.outside_path(destination)
-    chosen, is_bundle = workspace.ledger.checkpoints.resolve(checkpoint), path.lower().endswith(".bundle")
+    is_bundle = path.lower().endswith(".bundle")
     if all and not is_bundle:
         raise TmfsError(
             "BAD_REQUEST", "Only a bundle holds several checkpoints.", "End the name with .bundle."
@@ -25,23 +25,21 @@ def export(
         raise TmfsError(
             "BAD_REQUEST", f"{path} exists, and export overwrites nothing.", "Give a new name.", [path]
         )
+    chosen = context.workspaces.source(workspace, checkpoint)
     history, private = workspace.ledger.checkpoints, PrivateFiles(context.project)
     wanted = history.all() if all else list(history.lineage(chosen)) if is_bundle else [chosen]
     checkpoints = {each: frozenset() if with_ignored else private.exposed(each) for each in wanted}
     withheld = sorted(frozenset().union(*checkpoints.values()))
-    os.makedirs(os.path.dirname(path), exist_ok=True)
     reply = Reply(ExportReply(path=path, id=chosen.name, withheld=list(map(os.fsdecode, withheld))))
-    # It gets its name only when it is whole.
-    with tempfile.TemporaryDirectory(prefix=".tmfs-export-", dir=os.path.dirname(path)) as directory:
+    with staged(context.workspaces, path, context.pid) as partial:
         if is_bundle:
-            bundles.write(workspace.ledger, workspace.engine, checkpoints, f"{directory}/export")
+            bundles.write(workspace.ledger, workspace.engine, checkpoints, partial)
             reply.data["checkpoints"], what = len(checkpoints), plural(len(checkpoints), "checkpoint")
         else:
             count = archives.write(
-                workspace.engine, chosen, checkpoints[chosen], f"{directory}/export", os.path.basename(path)
+                workspace.engine, chosen, checkpoints[chosen], partial, os.path.basename(path)
             )
             reply.data["files"], what = count, f"{chosen.name}, {plural(count, 'file')},"
-        os.rename(f"{directory}/export", path)
     reply.line(f"Exported {what} to {path}")
     if withheld:
         reply.line(Styled(YELLOW, "Left out, since they were ignored until a turn made them visible:"))

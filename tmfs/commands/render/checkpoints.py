@@ -86,23 +86,25 @@ def first_line(prompt: str, length: int) -> str:
     return shorten(prompt.strip().partition("\n")[0], length)
 
 
-def _describe_subject(facts: ListedCheckpoint, files: int) -> Part:
+def _describe_subject(facts: ListedCheckpoint) -> Part:
     if facts["label"]:
         return Styled(BOLD, facts["label"])
     if facts["kind"] == CheckpointKind.TURN_START:
         return first_line(facts["prompt"] or "", _LONGEST_PROMPT)
     if facts["paths"]:
-        return Styled(DIM, ", ".join(facts["paths"]) + (", …" if files > len(facts["paths"]) else ""))
+        return Styled(
+            DIM, ", ".join(facts["paths"]) + (", …" if facts["files"] > len(facts["paths"]) else "")
+        )
     return Styled(DIM, facts["call"] or "")
 
 
-def list_row(facts: ListedCheckpoint, files: int, *, name_session: bool) -> list[Part]:
+def list_row(facts: ListedCheckpoint, *, name_session: bool) -> list[Part]:
     return [
         Styled(CYAN, facts["id"]),
         Styled(DIM, clock(facts["time"])),
         Styled(DIM, short_session(facts["session"] or "") if name_session else ""),
         describe_kind(facts),
-        plural(files, "file") if files else "",
+        plural(facts["files"], "file") if facts["files"] else "",
         Styled(YELLOW, f"undo {facts['undo']}" if facts["undo"] else ""),
-        _describe_subject(facts, files),
+        _describe_subject(facts),
     ]

@@ -162,8 +162,7 @@ class Adapter(pyfuse3.Operations):
 
     @handler
     def readlink(self, inode: int, ctx: RequestContext) -> bytes:
-        node = self._nodes[inode]
-        return node.view.readlink(node)
+        return self._workspace.link_text(self._nodes[inode], ctx.pid)
 
     @handler
     def mknod(

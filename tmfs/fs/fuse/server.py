@@ -23,6 +23,7 @@ from tmfs.fs.fuse.adapter import Adapter
 from tmfs.fs.fuse.invalidator import Invalidator
 from tmfs.fs.launch import Launch
 from tmfs.fs.nodes import Table
+from tmfs.fs.overlay.links import Outside
 from tmfs.fs.overlay.lower_layer import Lower
 from tmfs.fs.overlay.upper_layer import Overlay
 from tmfs.fs.recorder import Recorder
@@ -45,6 +46,8 @@ from tmfs.system import background, files, mounts, processes, streams
 log = logging.getLogger(__name__)
 
 _LINGER_CHECK_SECONDS = 1.0
+# During a long copy, the orchestrator hears this often that the server is alive.
+_COPY_REPORT_SECONDS = 10
 
 
 class FileServer:
@@ -64,18 +67,19 @@ class FileServer:
         )
         quarantine.measure()
         directory = RealDirectory(root := os.open(launch.root, files.DIRECTORY))
-        lenders = []
+        lenders, outside = [], None
         if launch.layers:
             lower = Lower(launch.layers, stored, launch.mount_point)
             lenders = lower.lenders()
             directory = Overlay(root, lower, state.of_workspace(launch.workspace))
+            outside = Outside(directory.links)
         spool = SpoolWriter(state.spool(launch.workspace), launch.first_segment, seal_of(keys.state))
         self._recorder = Recorder(directory, spool, engine, quarantine, launch.settings)
         self._written = trio.Event()
         # Nothing else writes a fork's upper directory.
         self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
-        self._history = history = History(Checkpoints(database, launch.workspace), stored, lenders)
+        self._history = history = History(Checkpoints(database, launch.workspace), stored, lenders, outside)
         self._past = past = View(table, history, history.root_number()).root
         self._kernel = Invalidator()
         self._view = WorkspaceView(table, directory, self._recorder, self._watcher, self._kernel, past)
@@ -168,6 +172,8 @@ class FileServer:
             case messages.Distrust(paths):
                 for path in paths:
                     self._view.distrust(os.fsencode(path))
+            case messages.TakeOver(path):
+                return await self._take_over(os.fsencode(path))
             case messages.Configure(settings):
                 self._configure(msgspec.convert(settings, Settings))
             case messages.Pruned():
@@ -186,6 +192,15 @@ class FileServer:
         self._view.writers.note_agents(agents)
         writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
         return messages.SegmentClosed(**self._recorder.barrier(), blind=self._view.blind, writing=writing)
+
+    async def _take_over(self, path: bytes) -> bool:
+        try:
+            self._view.take_over(path)
+        except Deferred as deferred:
+            with trio.move_on_after(_COPY_REPORT_SECONDS):
+                await trio.to_thread.run_sync(deferred.job, abandon_on_cancel=True)
+            return False
+        return True
 
     def _configure(self, settings: Settings) -> None:
         self._quarantine.settings = settings

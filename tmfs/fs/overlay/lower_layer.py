@@ -37,7 +37,8 @@ class Lower:
             self._parent = b"/proc/self/fd/%d" % os.open(layers.parent, os.O_PATH | os.O_DIRECTORY)
         known_as = b"|".join(re.escape(os.fsencode(path)) for path in layers.parent_known_as)
         self._parent_path = re.compile(rb"(?:(?<![\w./-])|(?<=file://))(?:%s)(?![^/\s'\":;])" % known_as)
-        self._own_path = os.fsencode(mount_point)
+        self.own_path = os.fsencode(mount_point)
+        self.ancestors = [os.fsencode(path) for path in layers.ancestors]
         self._relocated = functools.lru_cache(256)(self._relocate_file)
 
     def lenders(self) -> list[list[bytes]]:
@@ -86,9 +87,7 @@ class Lower:
         # It is shown as older than the fork's sources, so that `make` builds it again.
         earlier = (int(self._layers.created) - 1) * _SECOND + real.st_mtime_ns % _SECOND
         size, modified = real.st_size, min(real.st_mtime_ns, earlier)
-        if kind == stat.S_IFLNK:
-            size = len(self.readlink(path))
-        elif (content := self._content(path, real)) is not None:
+        if (content := self._content(path, real)) is not None:
             size, modified = len(content), earlier  # so that no bytecode of the original is taken for it
         return make_status(b"\0%d %s" % (kind, path), real.st_mode, size, modified)
 
@@ -116,12 +115,7 @@ class Lower:
 
     def readlink(self, path: bytes) -> bytes:
         entry = self._existing(path)
-        # A write through a link into the parent would reach the parent.
-        return (
-            self._relocate(os.readlink(self._in_parent(path)))
-            if entry.is_left_out
-            else self._engine.read(entry.id)
-        )
+        return os.readlink(self._in_parent(path)) if entry.is_left_out else self._engine.read(entry.id)
 
     def open(self, path: bytes) -> int:
         entry = self._existing(path)
@@ -166,4 +160,4 @@ class Lower:
         return None if relocated == content else relocated
 
     def _relocate(self, text: bytes) -> bytes:
-        return self._parent_path.sub(lambda _: self._own_path, text)
+        return self._parent_path.sub(lambda _: self.own_path, text)

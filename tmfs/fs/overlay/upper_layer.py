@@ -10,7 +10,7 @@ import os
 import shutil
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from tmfs.errors import TmfsError
@@ -18,6 +18,7 @@ from tmfs.fs.backing import STORED_NUMBERS, RealDirectory
 from tmfs.fs.deferred import Slow
 from tmfs.fs.nodes import LONG, SHORT, failure
 from tmfs.fs.overlay import git_index
+from tmfs.fs.overlay.links import Links
 from tmfs.fs.overlay.lower_layer import Lower
 from tmfs.paths import join, split
 from tmfs.system import files
@@ -27,6 +28,7 @@ from tmfs.system.syscalls import RENAME_EXCHANGE
 ORIGIN = b".tmfs-origin"
 _LARGEST_INLINE_COPY = 256 << 10
 _RECORD = struct.Struct("<QQH")
+_EXTRA_STATUS = ("st_atime_ns", "st_mtime_ns", "st_ctime_ns", "st_blksize", "st_blocks", "st_rdev")
 
 
 class LayerLog:
@@ -86,6 +88,7 @@ class Overlay(RealDirectory):
         """`directory` is the fork's own, on the upper directory's file system."""
         super().__init__(upper)
         self._lower = lower
+        self.links = Links(lower.own_path, lower.ancestors, self._link_or_none)
         self._log = LayerLog(f"{directory}/layers")
         self._work = f"{directory}/work"
         shutil.rmtree(self._work, ignore_errors=True)
@@ -127,6 +130,28 @@ class Overlay(RealDirectory):
         return super().lstat(path) is not None
 
     def lstat(self, path: bytes) -> os.stat_result | None:
+        return self._as_shown(path, self._stored_status(path), self.readlink)
+
+    def _as_shown(
+        self, path: bytes, status: os.stat_result | None, readlink: Callable[[bytes], bytes]
+    ) -> os.stat_result | None:
+        """A symlink's size is the length of the text that it is shown with."""
+        if status is None or not stat.S_ISLNK(status.st_mode):
+            return status
+        size = len(self.shown_link(path, readlink(path)))
+        if size == status.st_size:
+            return status
+        extra = {name: getattr(status, name) for name in _EXTRA_STATUS}
+        return os.stat_result((*status[: stat.ST_SIZE], size, *status[stat.ST_SIZE + 1 :]), extra)
+
+    def shown_link(self, path: bytes, target: bytes) -> bytes:
+        return self.links.shown(path, target)
+
+    def _link_or_none(self, path: bytes) -> bytes | None:
+        status = self._stored_status(path)
+        return self.readlink(path) if status and stat.S_ISLNK(status.st_mode) else None
+
+    def _stored_status(self, path: bytes) -> os.stat_result | None:
         if status := super().lstat(path):
             return None if path.endswith(ORIGIN) and split(path)[1] == ORIGIN else status
         lower = self._beneath(path)
@@ -174,6 +199,10 @@ class Overlay(RealDirectory):
         """Fill in a Git index's stat data. It takes time for every file, so it waits for the first read."""
         top = path.removesuffix(b".git/index")
 
+        def status_if_unchanged(inside: bytes, id: bytes) -> os.stat_result | None:
+            status = self._lower.status_if_stored(top + inside, id)
+            return self._as_shown(top + inside, status, self._lower.readlink)
+
         def complete() -> None:
             # In place, so that it keeps its number. Any mixture of old and new entries is true.
             with (
@@ -182,9 +211,7 @@ class Overlay(RealDirectory):
             ):
                 status = os.fstat(index)
                 old = b"".join(files.read_chunks(index, status.st_size))
-                if new := git_index.with_stat_data(
-                    old, lambda p, id: self._lower.status_if_stored(top + p, id)
-                ):
+                if new := git_index.with_stat_data(old, status_if_unchanged):
                     files.write_chunks(index, [new])
                     os.utime(index, ns=(status.st_atime_ns, status.st_mtime_ns))
 
@@ -211,6 +238,35 @@ class Overlay(RealDirectory):
                 self._log.renumber(os.lstat(copy).st_ino, status.st_ino)
                 os.rename(copy, path, dst_dir_fd=self.root)
         return True
+
+    def take_over(self, path: bytes, copied: Callable[[bytes], None]) -> None:
+        """Stop `path` from following the parent's live files. `copied` is told of each path that is copied up.
+
+        An inherited file is copied. An inherited directory keeps the entries that it has now, and its
+        subdirectories stay inherited until they are taken over in their turn.
+        """
+        is_directory = self._is_directory(path)
+        lower = self._merged_with(path) if is_directory else self._beneath(path)
+        if lower is None or not self._lower.is_inherited(lower):
+            return
+        try:
+            names, is_whole = self.names(path) if is_directory else {}, True
+        except PermissionError:
+            return  # the capture cannot list it either
+        for each in (path, *(join(path, name) for name in names)):
+            try:
+                if self._stored_status(each) and self.make_writable(each):
+                    copied(each)
+            except PermissionError:
+                is_whole = False  # the capture lists it as unreadable, so it is in no checkpoint
+            if each != path and self._is_directory(each):
+                self._unmoor(each)
+        if is_directory and is_whole:
+            self._hide(path)
+            if self._origin(path) is not None:
+                with self._quietly_in(path):
+                    os.unlink(join(path, ORIGIN), dir_fd=self.root)
+            self._merged.pop(path, None)
 
     def _copy(self, lower: bytes, status: os.stat_result, content: bool) -> str:
         copy = f"{self._work}/{next(self._serial)}"
@@ -279,6 +335,9 @@ class Overlay(RealDirectory):
         self._merged.pop(path, None)
         super().mkdir(path, mode)
 
+    def symlink(self, path: bytes, target: bytes) -> None:
+        super().symlink(path, self.links.stored(target))
+
     def unlink(self, path: bytes) -> None:
         self._provide_parent(path)
         self._hide(path)
@@ -326,5 +385,5 @@ class Overlay(RealDirectory):
         self._hide(path)
 
     def _is_directory(self, path: bytes) -> bool:
-        status = self.lstat(path)
+        status = self._stored_status(path)
         return status is not None and stat.S_ISDIR(status.st_mode)

@@ -13,6 +13,8 @@ class TurnFacts(TypedDict):
     time: float | None
     outcome: str
     changed: int
+    # Why some of its writes may not have been recorded.
+    gap: str | None
     prompt: str
     undo: NotRequired[int | None]
 

@@ -34,6 +34,8 @@ class ListedCheckpoint(CheckpointFacts):
     """
 
     undo: int | None
+    # At the end of a turn, this counts all of the turn's own changes. Elsewhere it equals `changed`.
+    files: int
     paths: list[str]
 
 

@@ -8,6 +8,8 @@ class RunReply(TypedDict):
 
     session: str
     status: int
+    # Why some of the turn's writes may not have been recorded.
+    gap: str | None
 
 
 class DshReply(TypedDict):
