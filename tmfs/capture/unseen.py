@@ -4,6 +4,7 @@ No capture reads an ignored file. But its last row may say that the old content 
 from the next version, so a change in between must have a row of its own.
 """
 
+import itertools
 import os
 import stat
 import time
@@ -40,15 +41,18 @@ def changed_unseen(ledger: Ledger, root: int, last_rows: Iterable[WriteRow]) -> 
 def with_unseen(writes: Writes, rows: list[Row]) -> Iterator[Row]:
     """`rows`, from a time when changes could be missed, with a row before each that found one."""
     seen: dict[bytes, tuple[float, Author] | None] = {}
-    for write, author in rows:
-        path, modified = write.path, write.before.modified / 1e9
-        if stat.S_ISREG(write.before.mode) and modified <= write.time:
-            if path not in seen:
-                seen[path] = next(((row.time, row.author) for row in writes.last_of([path])), None)
-            if (last := seen[path]) and _was_seen(last[1]) and modified > last[0] + ROW_SLACK_SECONDS:
-                yield _unobserved(modified, Op.WRITE, path)
-        seen[path] = (write.time, author)
-        yield write, author
+    # The rows of one operation share their time. They stay together, since those of a rename come in pairs.
+    for _, group in itertools.groupby(rows, key=lambda row: row[0].time):
+        operation = list(group)
+        for write, author in operation:
+            path, modified = write.path, write.before.modified / 1e9
+            if stat.S_ISREG(write.before.mode) and modified <= write.time:
+                if path not in seen:
+                    seen[path] = next(((row.time, row.author) for row in writes.last_of([path])), None)
+                if (last := seen[path]) and _was_seen(last[1]) and modified > last[0] + ROW_SLACK_SECONDS:
+                    yield _unobserved(modified, Op.WRITE, path)
+            seen[path] = (write.time, author)
+        yield from operation
 
 
 def _status(root: int, path: bytes) -> os.stat_result | None:

@@ -381,6 +381,7 @@ class WorkspaceView(WatchedView):
 
         self._attempt(pin_and_change, [before], node)
         self.recorder.end_row(node)
+        authorship_of(node).owner = None  # Any other names start afresh.
         if node.pin is not None and before.is_quarantined and os.fstat(node.pin).st_nlink == 1:
             node.kept_link = self.recorder.keeper.guard(before)
         node.changed()

@@ -110,10 +110,12 @@ def test_adding_an_ignore_rule_deletes_nothing_and_hides_no_damage(any_space):
     assert space.exact() == after
 
 
-def test_regenerable_directories_are_not_kept_and_the_preview_says_so(space):
-    trees.build(space.path, {"node_modules/a/index.js": "a", "node_modules/b.js": "b"})
-    space.agent("rm -r node_modules")
-    assert paths(space.do("undo", "--preview")["notKept"]) == ["node_modules"]
+def test_caches_are_not_kept_and_the_preview_says_so(space):
+    space.configure(preservePaths=["generated"])
+    space.checkpoint()
+    trees.build(space.path, {"generated/a/index.js": "a", "generated/b.js": "b"})
+    space.agent("rm -r generated")
+    assert paths(space.do("undo", "--preview")["notKept"]) == ["generated"]
     assert os.listdir(space.state.quarantine) == []
 
 
@@ -131,8 +133,8 @@ def test_held_appended_and_own_content_costs_nothing(space):
 
 
 def test_past_the_cap_the_write_goes_ahead_and_is_reported(space):
-    with open(space / "data/huge", "wb") as file:
-        file.truncate(2 << 30)
+    space.configure(maxKeptCopyBytes=1 << 20)
+    (space / "data/huge").write_bytes(os.urandom(3 << 20))
     space.agent("truncate -s 3 data/huge")
     (lost,) = space.do("undo")["notKept"]
     assert (lost["path"], (space / "data/huge").stat().st_size) == ("data/huge", 3)
