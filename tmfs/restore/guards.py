@@ -11,7 +11,7 @@ from tmfs.paths import ancestors, printable, within
 from tmfs.protocol.restore_modes import Mode
 from tmfs.restore import databases
 from tmfs.restore.plan import Plan
-from tmfs.restore.verdicts import Conflict, Finish, Left, Obstacle, PutBack
+from tmfs.restore.verdicts import FORCE, Conflict, Finish, Left, Obstacle, PutBack
 from tmfs.restore.versions import is_regular
 from tmfs.restore.work import Turns
 from tmfs.system import processes
@@ -144,4 +144,4 @@ def check_side_files(plan: Plan) -> None:
             and not put_back.is_database
         ):
             reason = "a database with changes that are still in its log; open and close it first"
-            plan.overrule(put_back, Left(put_back.path, reason, Finish(("--force",))))
+            plan.overrule(put_back, Left(put_back.path, reason, FORCE))

@@ -5,10 +5,19 @@ from collections.abc import Iterator
 from tmfs.agents.authors import Authors
 from tmfs.paths import ancestors, in_git_directory, within
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore.judge import FORCE, replacing
 from tmfs.restore.merge import Merger
 from tmfs.restore.plan import Plan
-from tmfs.restore.verdicts import AlreadyOut, Conflict, Finish, Left, Obstacle, PutBack, Verdict
+from tmfs.restore.verdicts import (
+    FORCE,
+    AlreadyOut,
+    Conflict,
+    Finish,
+    Left,
+    Obstacle,
+    PutBack,
+    Verdict,
+    replacing,
+)
 from tmfs.restore.versions import Unknown, Version, is_directory, same
 from tmfs.settings import PreservedPaths
 from tmfs.store import trees

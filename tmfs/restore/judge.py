@@ -1,23 +1,30 @@
-"""Deciding what a restore does to one file, or to a few files that only make sense together."""
+"""Deciding what a restore does to one file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from tmfs.ledger.writes import WriteRow
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore.history import History, Merge, Point, Run, State, VersionSource
-from tmfs.restore.verdicts import AlreadyOut, Conflict, Finish, Left, Obstacle, PutBack, Remedy, Verdict
-from tmfs.restore.versions import OMITTED, Unknown, Version, same
+from tmfs.restore.history import History, Merge, Run, State, VersionSource
+from tmfs.restore.verdicts import (
+    DELETE_NEW,
+    FORCE,
+    AlreadyOut,
+    Conflict,
+    Finish,
+    Left,
+    Obstacle,
+    PutBack,
+    Remedy,
+    Verdict,
+    replacing,
+)
+from tmfs.restore.versions import Unknown, Version, same
 from tmfs.restore.work import Restore, SinceCheckpoint, Wish, Work
 
-FORCE = Finish(("--force",))
-DELETE_NEW = Finish(("--delete-new-ignored",))
 # Looking for a hand edit in the live file takes a merge, so a file with more of them is taken to have one.
 _MOST_EDITS_LOOKED_FOR = 8
 _MOST_AUTHORS_NAMED = 3
-
-# Says whether a group of files held the same at two points. None stands for now.
-Equivalent = Callable[[Point, Point | None], bool]
 
 
 class Facts(VersionSource, Protocol):
@@ -52,228 +59,153 @@ class Intent(NamedTuple):
         """Whether the files are to be as they were at a checkpoint, so that any other change is in the way."""
         return isinstance(self.work, SinceCheckpoint)
 
+    @property
+    def keeps_new_ignored(self) -> bool:
+        return not self.delete_new_ignored and not isinstance(self.work, Restore)
 
-class Judge:
-    """Gives verdicts for one restore."""
+    def mode_for(self, *, ignored: bool, is_new: bool) -> Mode:
+        """No refusal names an ignored file, so force reaches one only if it was asked for, by path or by flag."""
+        if not ignored or self.paths or (is_new and self.delete_new_ignored and self.is_exact):
+            return self.mode
+        return {Mode.FORCE: Mode.SAFE, Mode.FORCE_CONFLICTS: Mode.MERGE}.get(self.mode, self.mode)
 
-    def __init__(self, intent: Intent, facts: Facts) -> None:
+    def makes_a_difference(self, history: History, run: Run) -> bool:
+        """Outside a rewind a rename makes none, since it is followed."""
+        before, after = history.state(run.start), history.state(run.end)
+        return not (before.equals(after) if self.is_exact else same(before.version, after.version))
+
+
+class FileCase:
+    """One file, and what a restore wishes for it."""
+
+    def __init__(self, intent: Intent, facts: Facts, history: History, wish: Wish, merge: Merge) -> None:
         self._intent = intent
         self._facts = facts
+        self._history = history
+        self._merge = merge
+        self._path = history.track.path
+        self._ignored = facts.ignored_top(self._path) is not None
+        self._live = history.state(history.now)
+        self._wanted = wish.changes
+        self._fall_back_to(history.moment_at(wish.fallback))
 
-    def file(self, history: History, wish: Wish, merge: Merge, *, keep_new: bool = True) -> Verdict:
-        """With `keep_new`, an ignored file that the work created stays."""
-        path, wanted, moment = history.track.path, wish.changes, history.moment_at(wish.fallback)
-        ignored = self._facts.ignored_top(path) is not None
-        live, then = history.state(history.now), history.state(moment)
-        if ignored and keep_new and then.version is None and self._keeps_new_files():
-            if creation := self._creation(history, wanted, moment):
-                wanted, moment = wanted | {row.id for row in creation.rows}, creation.end
-                if wanted == history.in_effect:
-                    return AlreadyOut(path) if live.version is None else _new_and_ignored(path)
-                then = history.state(moment)
-            elif wanted == history.in_effect:
-                return AlreadyOut(path)  # somebody else made it
-        baseline = history.in_effect_at(moment)
-        asked_back = bool(self._intent.paths) and live.version is None
-        if self._intent.is_exact and (wanted == baseline or asked_back or then.equals(live)):
-            return self._outcome(history, baseline, then)
-        later = wanted - baseline
-        if isinstance(then.version, Unknown) and not history.runs(wanted):
-            return self._outcome(history, wanted, then)
-        result = history.rebuild(wanted, merge)
-        if isinstance(result.version, Unknown) and isinstance(then.version, Unknown):
-            return self._outcome(history, wanted, then)
-        drift = self._drift(history, later)
-        if not isinstance(result.version, Unknown) and self._harms_nobody(history, drift, result, merge):
-            return self._outcome(history, wanted, result)
-        authors = [row for run in drift or history.runs(later or wanted) for row in run.rows]
-        return self._contested(history, wanted, baseline, result, then, authors, merge, bool(drift), ignored)
+    def _fall_back_to(self, moment: int) -> None:
+        """The baseline is the changes that were in effect just before the work."""
+        self._moment = moment
+        self._then = self._history.state(moment)
+        self._baseline = self._history.in_effect_at(moment)
 
-    def _keeps_new_files(self) -> bool:
-        return not self._intent.delete_new_ignored and not isinstance(self._intent.work, Restore)
+    def verdict(self, *, may_stay_if_new: bool = True) -> Verdict:
+        history, intent = self._history, self._intent
+        if self._ignored and may_stay_if_new and intent.keeps_new_ignored and self._then.version is None:
+            if creation := self._creation():
+                self._wanted = self._wanted | {row.id for row in creation.rows}
+                self._fall_back_to(creation.end)
+            if self._wanted == history.in_effect:
+                is_there = creation and self._live.version is not None
+                return new_and_ignored(self._path) if is_there else AlreadyOut(self._path)
+        is_asked_back = bool(intent.paths) and self._live.version is None
+        if intent.is_exact and (
+            self._wanted == self._baseline or is_asked_back or self._then.equals(self._live)
+        ):
+            return self._outcome(self._baseline, self._then)
+        result = history.rebuild(self._wanted, self._merge)
+        if isinstance(result.version, Unknown) and isinstance(self._then.version, Unknown):
+            return self._outcome(self._wanted, self._then)
+        drift = self._drift()
+        if not isinstance(result.version, Unknown) and self._harms_nobody(drift, result):
+            return self._outcome(self._wanted, result)
+        return self._contested(drift, result)
 
-    def _creation(self, history: History, wanted: set[int], moment: int) -> Run | None:
-        """The changes by which the work made a file. One that a restore brought back is not new."""
-        taken = history.runs(history.in_effect - wanted)
-        if not taken or taken[0].start < moment or taken[0].rows[0].restore is not None:
+    def _creation(self) -> Run | None:
+        """The changes by which the work made the file. One that a restore brought back is not new."""
+        history = self._history
+        taken = history.runs(history.in_effect - self._wanted)
+        if not taken or taken[0].start < self._moment or taken[0].rows[0].restore is not None:
             return None
-        in_use = history.state(history.now).version is not None or wanted != history.in_effect_at(moment)
+        was_used = self._live.version is not None or self._wanted != self._baseline
         is_first = history.state(taken[0].start).version is None
-        return taken[0] if in_use and is_first and wanted <= history.in_effect else None
+        return taken[0] if was_used and is_first and self._wanted <= history.in_effect else None
 
-    def _drift(self, history: History, later: set[int]) -> list[Run]:
-        """The changes of other authors that made a difference. A rename makes none, since it is followed."""
-        rows = (history.changes[id] for id in later)
-        others = [row.id for row in rows if row.restore is None and row.turn not in self._intent.own_turns]
-        return [run for run in history.runs(others) if self._matters(history, run)]
+    def _drift(self) -> list[Run]:
+        """The changes that other authors made on top of the work."""
+        history, own = self._history, self._intent.own_turns
+        later = (history.changes[id] for id in self._wanted - self._baseline)
+        others = history.runs(row.id for row in later if row.restore is None and row.turn not in own)
+        return [run for run in others if self._intent.makes_a_difference(history, run)]
 
-    def _matters(self, history: History, run: Run) -> bool:
-        before, after = history.state(run.start), history.state(run.end)
-        return not (before.equals(after) if self._intent.is_exact else same(before.version, after.version))
-
-    def _harms_nobody(self, history: History, drift: list[Run], result: State, merge: Merge) -> bool:
-        """True also if the work itself has wiped the others' changes, which then simply come back."""
+    def _harms_nobody(self, drift: list[Run], result: State) -> bool:
+        """It is true also if the work itself has wiped the others' changes, which then simply come back."""
         if not drift or self._intent.is_exact:
             return not drift
-        live = history.state(history.now)
-        if result.equals(live):
-            return True
-        if len(drift) > _MOST_EDITS_LOOKED_FOR:
-            return False
-        for start, end, _ in drift:
-            without = merge(history.state(end).version, live.version, history.state(start).version)
-            if end == history.now or not (isinstance(without, Unknown) or same(without, live.version)):
-                return False
-        return True
-
-    def _contested(
-        self,
-        history: History,
-        wanted: set[int],
-        baseline: set[int],
-        result: State,
-        then: State,
-        authors: list[WriteRow],
-        merge: Merge,
-        drifted: bool,
-        ignored: bool,
-    ) -> Verdict:
-        """Other changes lie on top of the work, so the mode decides."""
-        intent, path, who = self._intent, history.track.path, self._who(authors)
-        live, mode = history.state(history.now), self._mode_for(ignored, then)
-        failure = result.version if isinstance(result.version, Unknown) else None
-        helps = failure is None and not result.equals(live)
-        remedy = Finish() if helps and not intent.is_exact else FORCE
-        if intent.preserve_hand_edits:
-            return Left(path, f"edited by {who}", remedy)
-        if mode is Mode.FORCE or (failure and mode is Mode.FORCE_CONFLICTS):
-            return self._forced(history, wanted & baseline, baseline, then, merge)
-        if mode is not Mode.SAFE and helps:
-            verdict = self._outcome(history, wanted, result)
-            return verdict._replace(merged=True) if isinstance(verdict, PutBack) else verdict
-        if ignored:
-            return Left(path, f"ignored, and since written by {who}", remedy)
-        if mode is Mode.SAFE and drifted:
-            return Conflict(
-                path, Obstacle.DRIFT, f"changed by {who}", not failure, live.version, then.version
-            )
-        if failure:
-            reason = f"{failure.reason}; also changed by {who}"
-            return Conflict(path, Obstacle.MERGE, reason, False, live.version, then.version)
-        return Left(path, f"changed by {who}", FORCE)
-
-    def _mode_for(self, ignored: bool, then: State) -> Mode:
-        """No refusal names an ignored file, so force reaches one only if it was asked for, by path or by flag."""
-        intent = self._intent
-        asked = bool(intent.paths) or (intent.delete_new_ignored and intent.is_exact and then.version is None)
-        if not ignored or asked:
-            return intent.mode
-        return {Mode.FORCE: Mode.SAFE, Mode.FORCE_CONFLICTS: Mode.MERGE}.get(intent.mode, intent.mode)
-
-    def _forced(
-        self, history: History, earlier: set[int], baseline: set[int], then: State, merge: Merge
-    ) -> Verdict:
-        """Go back to before the work, though not to earlier changes that have been taken out since."""
-        state = then if earlier == baseline else history.rebuild(earlier, merge)
-        if isinstance(state.version, Unknown):
-            earlier, state = baseline, then
-        verdict = self._outcome(history, earlier, state)
-        return verdict._replace(forced=True) if isinstance(verdict, PutBack) else verdict
-
-    def _outcome(self, history: History, wanted: set[int], state: State) -> Verdict:
-        track, live, reversal = history.track, history.state(history.now), history.reversal_to(wanted)
-        if state.equals(live):
-            return AlreadyOut(track.path, reversal)
-        verdict = replacing(track.path, live.version, state.version)
-        if not isinstance(verdict, PutBack):
-            return verdict
-        toggled = (history.changes[id] for id in wanted ^ history.in_effect)
-        return verdict._replace(
-            reversal=reversal,
-            new_place=state.place if state.version and state.place != live.place else None,
-            is_product=bool(self._facts.ignored_top(track.path))
-            and any(map(self._facts.is_building, toggled)),
+        return result.equals(self._live) or (
+            len(drift) <= _MOST_EDITS_LOOKED_FOR and not any(map(self._is_in_live_file, drift))
         )
 
-    def together(
-        self,
-        name: bytes,
-        members: list[tuple[History, Wish | None]],
-        equivalent: Equivalent | None = None,
-    ) -> list[Verdict]:
-        """Take all the members back to one moment, or none of them. `equivalent` is given for a database."""
-        intent, point = self._intent, min(wish.fallback for _, wish in members if wish)
-        ignored = equivalent is None or self._facts.ignored_top(name) is not None
-        main = next((history for history, _ in members if history.track.path == name), None)
-        then = main.state(main.moment_at(point)) if main else State(None, OMITTED)
-        later: list[WriteRow] = []
-        last_taken, baselines = 0, []
-        for history, wish in members:
-            wanted, baseline = (
-                wish.changes if wish else history.in_effect,
-                history.in_effect_at(history.moment_at(point)),
-            )
-            later += [
-                row
-                for run in history.runs(wanted - baseline)
-                if self._matters(history, run)
-                for row in run.rows
-            ]
-            later += [history.changes[id] for id in baseline - wanted]
-            last_taken = max([last_taken, *(history.in_effect ^ wanted)])
-            baselines.append(baseline)
-        untouched: list[Verdict] = [AlreadyOut(history.track.path) for history, _ in members]
-        if equivalent and ignored:
-            if then.version is None and self._keeps_new_files() and main and _is_made_since(main, point):
-                is_ours = last_taken and main.state(main.now).version is not None
-                return [_new_and_ignored(name)] * len(members) if is_ours else untouched
-            if equivalent(point, None):
-                return untouched
-        if equivalent and later and (first := (min(row.id for row in later), 0))[0] > last_taken:
-            if equivalent(first, None):
-                later = []
-            elif not intent.is_exact and equivalent(point, first):
-                return untouched
-        if later and (intent.preserve_hand_edits or not self._mode_for(ignored, then).forces):
-            reason = f"since written by {self._who(later)}"
-            if ignored or intent.preserve_hand_edits:
-                return [Left(name, f"{reason}, and it can only go back whole", FORCE)] * len(members)
-            obstacle = Obstacle.DRIFT if intent.mode is Mode.SAFE else Obstacle.MERGE
-            return [Conflict(name, obstacle, f"a database, {reason}")] * len(members)
-        verdicts = [
-            self._outcome(history, baseline, history.state(history.moment_at(point)))
-            for (history, _), baseline in zip(members, baselines, strict=True)
-        ]
-        if stuck := next((verdict for verdict in verdicts if isinstance(verdict, Left | Conflict)), None):
-            return [stuck._replace(path=name)] * len(members)
-        return [
-            v._replace(unit=name, is_database=bool(equivalent), forced=bool(later))
-            if isinstance(v, PutBack)
-            else v
-            for v in verdicts
-        ]
+    def _is_in_live_file(self, run: Run) -> bool:
+        history, live = self._history, self._live.version
+        if run.end == history.now:
+            return True
+        without = self._merge(history.state(run.end).version, live, history.state(run.start).version)
+        return not (isinstance(without, Unknown) or same(without, live))
 
-    def _who(self, rows: Iterable[WriteRow]) -> str:
-        by_author = {row.author: row for row in sorted(rows)}
-        names = dict.fromkeys(map(self._facts.describe, list(by_author.values())[-_MOST_AUTHORS_NAMED:]))
-        return "; ".join(names)
+    def _contested(self, drift: list[Run], result: State) -> Verdict:
+        """Other changes lie on top of the work, so the mode decides."""
+        intent, path, sides = self._intent, self._path, (self._live.version, self._then.version)
+        others = drift or self._history.runs(self._wanted - self._baseline or self._wanted)
+        who = name_authors(self._facts, (row for run in others for row in run.rows))
+        mode = intent.mode_for(ignored=self._ignored, is_new=self._then.version is None)
+        failure = result.version if isinstance(result.version, Unknown) else None
+        merging_helps = failure is None and not result.equals(self._live)
+        remedy = Finish() if merging_helps and not intent.is_exact else FORCE
+        if intent.preserve_hand_edits:
+            return Left(path, f"edited by {who}", remedy)
+        if mode is Mode.FORCE or (failure and mode.forces):
+            return self._forced()
+        if mode is not Mode.SAFE and merging_helps:
+            verdict = self._outcome(self._wanted, result)
+            return verdict._replace(merged=True) if isinstance(verdict, PutBack) else verdict
+        if self._ignored:
+            return Left(path, f"ignored, and since written by {who}", remedy)
+        if mode is Mode.SAFE and drift:
+            return Conflict(path, Obstacle.DRIFT, f"changed by {who}", not failure, *sides)
+        if failure:
+            return Conflict(path, Obstacle.MERGE, f"{failure.reason}; also changed by {who}", False, *sides)
+        return Left(path, f"changed by {who}", FORCE)
+
+    def _forced(self) -> Verdict:
+        """Go back to before the work, though not to earlier changes that have been taken out since."""
+        earlier = self._wanted & self._baseline
+        state = self._then if earlier == self._baseline else self._history.rebuild(earlier, self._merge)
+        if isinstance(state.version, Unknown):
+            earlier, state = self._baseline, self._then
+        verdict = self._outcome(earlier, state)
+        return verdict._replace(forced=True) if isinstance(verdict, PutBack) else verdict
+
+    def _outcome(self, wanted: set[int], state: State) -> Verdict:
+        return outcome(self._facts, self._history, wanted, state)
 
 
-def replacing(path: bytes, live: Version, version: Version) -> PutBack | Left | Conflict:
-    """Put a version at a path, unless tmfs lacks it or could not keep what is there."""
-    if isinstance(version, Unknown):
-        return Left(path, version.reason, None, not_kept=True)
-    if isinstance(live, Unknown) and (version is None or live == OMITTED):
-        return Left(path, live.reason, None)
-    if isinstance(live, Unknown):
-        return Conflict(path, Obstacle.IN_THE_WAY, f"{live.reason}, so tmfs cannot keep a copy of it")
-    return PutBack(path, path, live, version)
+def outcome(facts: Facts, history: History, wanted: set[int], state: State) -> Verdict:
+    """The verdict that gives a file `state`, and records that just the changes `wanted` are in effect."""
+    path, live, reversal = history.track.path, history.state(history.now), history.reversal_to(wanted)
+    if state.equals(live):
+        return AlreadyOut(path, reversal)
+    verdict = replacing(path, live.version, state.version)
+    if not isinstance(verdict, PutBack):
+        return verdict
+    toggled = (history.changes[id] for id in wanted ^ history.in_effect)
+    return verdict._replace(
+        reversal=reversal,
+        new_place=state.place if state.version and state.place != live.place else None,
+        is_product=facts.ignored_top(path) is not None and any(map(facts.is_building, toggled)),
+    )
 
 
-def _new_and_ignored(path: bytes) -> Left:
+def name_authors(facts: Facts, rows: Iterable[WriteRow]) -> str:
+    by_author = {row.author: row for row in sorted(rows)}
+    return "; ".join(dict.fromkeys(map(facts.describe, list(by_author.values())[-_MOST_AUTHORS_NAMED:])))
+
+
+def new_and_ignored(path: bytes) -> Left:
     return Left(path, "new and ignored", DELETE_NEW)
-
-
-def _is_made_since(history: History, point: Point) -> bool:
-    made = history.in_effect - history.in_effect_at(history.moment_at(point))
-    return bool(made) and min(made) >= point[0] and history.changes[min(made)].restore is None

@@ -1,19 +1,22 @@
 """The planner: a pure function from recorded changes to one verdict for every path that the work touched."""
 
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from tmfs.ledger.events import REMOVALS, Op
 from tmfs.ledger.restores import Reversals
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import ancestors, join, split, within
 from tmfs.restore import databases, dependencies
-from tmfs.restore.history import History, Point, ReversalIndex
-from tmfs.restore.judge import FORCE, Equivalent, Facts, Intent, Judge
+from tmfs.restore.groups import Database, Group, Member
+from tmfs.restore.history import History, Merge, ReversalIndex
+from tmfs.restore.judge import Facts, FileCase, Intent
 from tmfs.restore.merge import merge_whole
 from tmfs.restore.tracks import Track, tracks_of
-from tmfs.restore.verdicts import AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
-from tmfs.restore.versions import File, Version, is_directory
+from tmfs.restore.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
+from tmfs.restore.versions import File, is_directory
 from tmfs.restore.work import Turns, Wish
 from tmfs.settings import PreservedPaths
 
@@ -42,7 +45,6 @@ class _Planner:
         self._intent = intent
         self._facts = facts
         self._preserved = preserved
-        self._judge = Judge(intent, facts)
         self._history = functools.cache(lambda track: History(track, index, facts))
         self._wish = functools.cache(self._find_wish)
         self._verdicts: dict[Track, Verdict] = {}
@@ -56,25 +58,32 @@ class _Planner:
         return work.wish(self._history(track))
 
     def decide(self, tracks: list[Track]) -> dict[bytes, Verdict]:
-        wished = [track for track in tracks if self._wish(track)]
+        wished = {track: wish for track in tracks if (wish := self._wish(track))}
         self._decide_stores(tracks, wished)
         self._decide_databases(tracks)
-        packages: dict[bytes, list[Track]] = defaultdict(list)
-        for track in wished:
+        packages: dict[bytes, dict[Track, Wish]] = defaultdict(dict)
+        for track, wish in wished.items():
             if track in self._verdicts or not self._is_selected(track):
                 continue
             path = track.path
-            regenerable = path in self._preserved and self._facts.ignored_top(path) is not None
-            if regenerable and self._preserved.is_cache(path):
-                self._verdicts[track] = self._cache_verdict(track)
-            elif root := self._facts.ignored_top(path) is not None and self._preserved.dependency_root(path):
-                packages[root].append(track)
+            is_regenerable = path in self._preserved and self._facts.ignored_top(path) is not None
+            if is_regenerable and self._preserved.is_cache(path):
+                self._verdicts[track] = self._cache_verdict(track, wish)
+            elif is_regenerable and (root := self._preserved.dependency_root(path)):
+                packages[root][track] = wish
             else:
-                self._decide_file(track)
+                self._verdicts[track] = self._case(track, wish, self._facts.merge).verdict()
         for root, members in packages.items():
             self._decide_dependencies(root, members)
+        self._name_strays(tracks, wished)
         self._resolve_destinations()
         return self._by_path()
+
+    def _case(self, track: Track, wish: Wish, merge: Merge) -> FileCase:
+        return FileCase(self._intent, self._facts, self._history(track), wish, merge)
+
+    def _member(self, track: Track) -> Member:
+        return self._history(track), self._wish(track)
 
     def _is_selected(self, track: Track) -> bool:
         if not self._named or any(self._named & {path, *ancestors(path)} for path in track.paths()):
@@ -85,28 +94,23 @@ class _Planner:
         history = self._history(track)
         return history.state(history.moment_at(wish.fallback)).version is None
 
-    def _decide_file(self, track: Track) -> None:
-        wish = self._wish(track)
-        assert wish is not None
-        self._verdicts[track] = self._judge.file(self._history(track), wish, self._facts.merge)
-
-    def _cache_verdict(self, track: Track) -> Verdict:
-        """Tools check their own caches, so only the others are worth a word."""
-        path, wish = track.path, self._wish(track)
+    def _cache_verdict(self, track: Track, wish: Wish) -> Verdict:
+        path = track.path
         top = min((p for p in (path, *ancestors(path)) if self._preserved.is_cache(p)), key=len)
-        is_others = wish is None or wish.changes == self._history(track).in_effect
+        is_others = wish.changes == self._history(track).in_effect
         if is_others or dependencies.is_disposable_cache(top, self._preserved):
             return AlreadyOut(path)
         return Left(top, "regenerable (preservePaths)", None, not_kept=True)
 
-    def _decide_stores(self, tracks: list[Track], wished: list[Track]) -> None:
-        roots = {root for track in wished if (root := _store_root(track.path))}
-        for root in roots:
+    def _decide_stores(self, tracks: list[Track], wished: Iterable[Track]) -> None:
+        for root in {root for track in wished if (root := _store_root(track.path))}:
             members = [track for track in tracks if within(track.path, root)]
             if any(map(self._is_selected, members)):
-                self._decide_together(root, members)
+                group = Group(self._intent, self._facts, root, list(map(self._member, members)))
+                self._verdicts |= group.verdicts()
 
     def _decide_databases(self, tracks: list[Track]) -> None:
+        """A database with no write to a side file is an ordinary binary file."""
         families: dict[bytes, dict[bytes, Track]] = defaultdict(dict)
         for track in tracks:
             if (
@@ -120,55 +124,29 @@ class _Planner:
                 if (sibling := directory.children.get(main)) and sibling.passages:
                     family[b""] = sibling
         for name, family in families.items():
-            wishes = [wish for track in family.values() if (wish := self._wish(track))]
-            if not wishes or (not any(map(self._is_selected, family.values())) and name not in self._named):
+            index = family.pop(databases.INDEX, None)
+            if any(map(self._wish, family.values())):
+                members = {ending: self._member(track) for ending, track in family.items()}
+                database = Database(self._intent, self._facts, name, members)
+                if not database.is_sqlite:
+                    continue
+                if name in self._named or any(map(self._is_selected, family.values())):
+                    self._verdicts |= database.verdicts()
+            elif not databases.is_database(self._facts.live(name)):
                 continue
-            mains = (
-                self._files_at(name, family, point)[b""] for point in (None, *(w.fallback for w in wishes))
-            )
-            if any(map(databases.is_database, mains)):
-                self._decide_database(name, family)
+            if index:
+                self._verdicts[index] = self._index_verdict(index.path, name, family.values())
 
-    def _files_at(self, name: bytes, family: dict[bytes, Track], point: Point | None) -> dict[bytes, Version]:
-        def version(ending: bytes) -> Version:
-            if (track := family.get(ending)) is None:
-                return self._facts.live(name + ending)
-            history = self._history(track)
-            return history.state(history.moment_at(point) if point else history.now).version
+    def _index_verdict(self, path: bytes, database: bytes, members: Iterable[Track]) -> Verdict:
+        live = self._facts.live(path)
+        if isinstance(live, File) and any(isinstance(self._verdicts.get(m), PutBack) for m in members):
+            return PutBack(path, path, live, None, unit=database, is_database=True)
+        return AlreadyOut(path)
 
-        return {ending: version(ending) for ending in (b"", databases.WAL, databases.JOURNAL)}
-
-    def _decide_database(self, name: bytes, family: dict[bytes, Track]) -> None:
-        def equivalent(*points: Point | None) -> bool:
-            one, other = (self._files_at(name, family, point) for point in points)
-            modes = {main.mode for main in (one[b""], other[b""]) if isinstance(main, File)}
-            return len(modes) == 1 and databases.same_rows(one, other)
-
-        members = [track for ending, track in family.items() if ending != databases.INDEX]
-        if any(map(self._wish, members)):
-            self._decide_together(name, members, equivalent)
-        if index := family.get(databases.INDEX):
-            live = self._facts.live(index.path)
-            goes = isinstance(live, File) and any(isinstance(self._verdicts.get(m), PutBack) for m in members)
-            self._verdicts[index] = (
-                PutBack(index.path, index.path, live, None, unit=name, is_database=True)
-                if goes
-                else AlreadyOut(index.path)
-            )
-
-    def _decide_together(
-        self, name: bytes, members: list[Track], equivalent: Equivalent | None = None
-    ) -> None:
-        wishes = [(self._history(track), self._wish(track)) for track in members]
-        self._verdicts.update(zip(members, self._judge.together(name, wishes, equivalent), strict=True))
-
-    def _decide_dependencies(self, root: bytes, members: list[Track]) -> None:
+    def _decide_dependencies(self, root: bytes, members: dict[Track, Wish]) -> None:
         """Others may have added packages beside the work's, but no package is left half restored."""
-        verdicts = [
-            self._judge.file(self._history(track), wish, merge_whole, keep_new=False)
-            for track in members
-            if (wish := self._wish(track))
-        ]
+        cases = (self._case(track, wish, merge_whole) for track, wish in members.items())
+        verdicts = [case.verdict(may_stay_if_new=False) for case in cases]
         stuck = next((verdict for verdict in verdicts if isinstance(verdict, Left | Conflict)), None)
         manifests = dependencies.manifests_beside(root)
         if stuck is None and any(isinstance(verdict, PutBack) for verdict in verdicts):
@@ -183,6 +161,23 @@ class _Planner:
             if isinstance(verdict, PutBack):
                 verdict = verdict._replace(unit=root, is_product=True)
             self._verdicts[track] = verdict
+
+    def _name_strays(self, tracks: list[Track], wished: dict[Track, Wish]) -> None:
+        """A later rename that could not be followed has carried the work to a path that stays as it is."""
+        departures = {}
+        for track, wish in wished.items() if isinstance(self._intent.work, Turns) else ():
+            has_work = False
+            for row, _, arrival in track.passages if track in self._verdicts else ():
+                is_taken = row.id in self._history(track).in_effect and row.id not in wish.changes
+                if has_work and row.op is Op.MOVE and not arrival and row.id in wish.changes:
+                    departures[row.id - 1] = row  # the write before it gave the new name
+                has_work = (has_work or is_taken) and (bool(arrival) or row.op not in REMOVALS)
+        for track in tracks if departures else ():
+            moved = next((departures[p.row.id] for p in track.passages if p.row.id in departures), None)
+            live = self._facts.live(track.path) if moved and track not in wished else None
+            if moved and live is not None and not is_directory(live):
+                reason = f"it has the work, since {self._facts.describe(moved)} moved it here from "
+                self._verdicts[track] = Left(track.path, reason + os.fsdecode(moved.path), None)
 
     def _resolve_destinations(self) -> None:
         """A file goes wherever its directory ends up."""

@@ -12,11 +12,10 @@ from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
 from tmfs.restore import databases
-from tmfs.restore.judge import replacing
 from tmfs.restore.past import Past
 from tmfs.restore.plan import Plan
 from tmfs.restore.selection import Recovery, recovery_of
-from tmfs.restore.verdicts import Conflict, Obstacle, PutBack
+from tmfs.restore.verdicts import Conflict, Obstacle, PutBack, replacing
 from tmfs.restore.versions import File, Unknown, Version, is_directory, same
 from tmfs.store import trees
 

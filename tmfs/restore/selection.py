@@ -260,13 +260,13 @@ def adopt(ledger: Ledger, name: str, head: Checkpoint) -> Selection:
 
 def _withdrawn_adopts(ledger: Ledger) -> set[int]:
     """The results of adopts whose changes have all been taken out. They no longer count as merges."""
+    adopts = [each for each in ledger.restores.of_command(RestoreCommand.ADOPT) if each.position is not None]
+    out = restores.taken_out(ledger.restores.reversals_since(adopts[0].position or 0)) if adopts else set()
     withdrawn = set()
-    for adoption in ledger.restores.of_command(RestoreCommand.ADOPT):
-        if adoption.position is not None and (result := ledger.checkpoints.find(adoption.result)):
-            written = {
-                row.id for row in ledger.writes.between(adoption.position, result.captured) if row.restore
-            }
-            if written and written <= restores.taken_out(ledger.restores.reversals_since(adoption.position)):
+    for each in adopts if out else ():
+        if result := ledger.checkpoints.find(each.result):
+            rows = ledger.writes.between(each.position or 0, result.captured)
+            if (written := {row.id for row in rows if row.restore == each.id}) and written <= out:
                 withdrawn.add(result.id)
     return withdrawn
 

@@ -31,7 +31,7 @@ class Passage(NamedTuple):
 class Track:
     """The writes to one file or directory, under all the names that it has had."""
 
-    __slots__ = ("children", "passages", "place", "renames")
+    __slots__ = ("children", "departures", "passages", "place")
 
     def __init__(self, place: Place | None) -> None:
         # Where it is now. The root has no place.
@@ -39,7 +39,8 @@ class Track:
         self.passages: list[Passage] = []
         # A renamed child is here under each of its names.
         self.children: dict[bytes, Track] = {}
-        self.renames: list[int] = []
+        # The rename by which it last left each of its earlier places.
+        self.departures: dict[Place, int] = {}
 
     @property
     def path(self) -> bytes:
@@ -95,7 +96,7 @@ class _Sorter:
             return False
         self._append(track, Passage(departure, track.place, arrival))
         track.place = target
-        track.renames.append(arrival.id)
+        track.departures[source] = arrival.id
         return True
 
     def _add(self, row: WriteRow) -> None:
@@ -118,7 +119,10 @@ class _Sorter:
         if track and (track.place == place or (track.is_gone and row.restore is not None)):
             return track
         if track:
-            self.ambiguous.update(track.renames)
+            # If it was a restore that left the place, the renames that linked the two are the doubtful ones.
+            self.ambiguous.update(
+                [track.departures[place]] if place in track.departures else track.departures.values()
+            )
             self._directories.clear()
         track = place.directory.children[place.name] = Track(place)
         return track

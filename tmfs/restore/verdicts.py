@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tmfs.ledger.restores import Reversal
 from tmfs.restore.tracks import Place
-from tmfs.restore.versions import Version, is_directory, same
+from tmfs.restore.versions import OMITTED, Unknown, Version, is_directory, same
 
 
 class PutBack(NamedTuple):
@@ -62,6 +62,8 @@ class ShellCommand(NamedTuple):
 
 
 Remedy = Finish | TmfsCommand | ShellCommand
+FORCE = Finish(("--force",))
+DELETE_NEW = Finish(("--delete-new-ignored",))
 
 
 class Left(NamedTuple):
@@ -98,3 +100,14 @@ class Conflict(NamedTuple):
 
 
 Verdict = PutBack | AlreadyOut | Left | Conflict
+
+
+def replacing(path: bytes, live: Version, version: Version) -> PutBack | Left | Conflict:
+    """Put a version at a path, unless tmfs lacks it or could not keep what is there."""
+    if isinstance(version, Unknown):
+        return Left(path, version.reason, None, not_kept=True)
+    if isinstance(live, Unknown) and (version is None or live == OMITTED):
+        return Left(path, live.reason, None)
+    if isinstance(live, Unknown):
+        return Conflict(path, Obstacle.IN_THE_WAY, f"{live.reason}, so tmfs cannot keep a copy of it")
+    return PutBack(path, path, live, version)
