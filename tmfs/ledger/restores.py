@@ -190,6 +190,11 @@ class Restores:
         restore = self.find(int(match[1])) if (match := _NAME.fullmatch(name.strip())) else None
         return restore if restore and restore.state is RestoreState.DONE else None
 
+    def done_anywhere(self, since_checkpoint: int) -> list[Restore]:
+        """The finished restores of every workspace whose rescue is that checkpoint or a later one."""
+        sql = "SELECT * FROM restores WHERE state = 'done' AND rescue >= ?"
+        return self._db.all(_restore, sql, since_checkpoint)
+
     def of_command(self, command: RestoreCommand) -> list[Restore]:
         sql = "SELECT * FROM restores WHERE workspace = ? AND command = ? AND state = 'done' ORDER BY id"
         return self._db.all(_restore, sql, self._workspace, command)

@@ -99,6 +99,20 @@ def recovery_of(restore: restores.Restore) -> Recovery | None:
     return saved.recovery if saved else None
 
 
+class TakenTurns(NamedTuple):
+    """The turns that an undo or a revert was of. It is `partial` if only some calls or paths were named."""
+
+    turns: frozenset[int]
+    partial: bool
+
+
+def turns_taken_by(restore: restores.Restore) -> TakenTurns | None:
+    saved = _saved(restore)
+    if saved is None or not isinstance(saved.work, Turns):
+        return None
+    return TakenTurns(saved.work.turns, bool(saved.paths) or saved.work.calls is not None)
+
+
 def describe(restore: restores.Restore) -> str:
     """A restore in words, such as "the undo of turn 3 (r7)"."""
     saved = _saved(restore)

@@ -32,7 +32,7 @@ def test_preview_rewind_and_redo(space, page):
     expect(entry(page, "Second")).to_contain_text("undone")
 
     click(page, ".toast", "Redo")
-    expect(page.locator(".toast")).to_contain_text("Took the restore back")
+    expect(page.locator(".toast")).to_contain_text("Took back “Rewind, back to c4 (r1)”")
     assert space.exact() == second
     expect(page.locator(".top-bar").get_by_role("button", name="Redo")).to_be_disabled()
 
@@ -83,7 +83,7 @@ def test_a_stale_plan_and_drift_change_nothing_until_the_user_chooses(space, pag
     edited = space.exact()
     undo.click()
     expect(page.locator("dialog")).to_contain_text("The preview was out of date")
-    expect(page.locator("dialog")).to_contain_text("changes that the agent did not make")
+    expect(page.locator("dialog")).to_contain_text("changes that are not part of the work")
     expect(undo).to_be_disabled()
     assert space.exact() == edited
     page.locator("dialog").get_by_text("Merge", exact=True).click()

@@ -114,7 +114,7 @@ def test_the_description_has_the_commands_that_are_routes_and_no_others(api):
     assert "get" not in paths["/api/rewind"]
     body = paths["/api/rewind"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert body["required"] == ["checkpoint"]
-    assert body["properties"]["mode"]["enum"] == ["safe", "merge", "force"]
+    assert body["properties"]["mode"]["enum"] == ["safe", "merge", "force-conflicts", "force"]
     for path, methods in paths.items():
         if "get" in methods and not any(p.get("required") for p in methods["get"]["parameters"]):
             assert api.send("GET", path).status == 200, path

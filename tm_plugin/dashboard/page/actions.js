@@ -1,8 +1,9 @@
 // What the user can do to the workspace.
+import { run } from './api.js'
 import { button, h } from './dom.js'
 import { confirmDrop } from './losses.js'
 import { act, ask, openDialog, reportFailure, succeeded } from './notices.js'
-import { confirmRestore, leftBy } from './preview.js'
+import { confirmRestore, leftBy, newestCheckpoint } from './preview.js'
 import { shortSession, t } from './words.js'
 
 const field = (label, input) => h('label.field', null, label, input)
@@ -40,13 +41,13 @@ export class Actions {
     })
   }
 
-  #restored(command, reply, workspace) {
+  #restored(command, reply, workspace, takenBack) {
     const { changes, forked, session } = reply
-    const left = reply.left.length + reply.notKept.length
+    const left = reply.left.length
     const details = left > 0 && button(t('left.show'), () => openDialog(t('left.title'), h('.dialog-body', null, leftBy(reply)), 'roomy'))
     this.onRestored()
-    const text = [t(`${command}.done`, changes.length), left > 0 && t('left.count', left), forked && t('continue-in', shortSession(session))]
-    const redo = command !== 'redo' && button(t('redo'), () => this.redo({ workspace }), { icon: 'redo' })
+    const text = [t(`${command}.done`, changes.length, takenBack && this.#history.nameOf(takenBack)), left > 0 && t('left.count', left), forked && t('continue-in', shortSession(session))]
+    const redo = command !== 'redo' && button(t('redo'), () => this.redo(workspace, { id: reply.restore, result: reply.id }), { icon: 'redo' })
     succeeded(text.filter(Boolean).join(' '), details, redo)
   }
 
@@ -59,21 +60,31 @@ export class Actions {
     this.#restore('undo', t('undo.title', count), { count }, this.placeOf(turn))
   }
 
-  /** At once, unless it would be refused: then the preview shows why, and the ways on. */
-  async redo(entry) {
-    const { name } = this.#history.workspaceOf(entry)
-    if (this.#redoing) return // a double click must not take back two restores
+  /** Takes back one restore. It shows a preview first, unless nothing has happened since and nothing is in the way. */
+  async redo(workspace, restore) {
+    if (this.#redoing) return
     this.#redoing = true
     try {
-      this.#restored('redo', await act('redo', { workspace: name }), name)
+      const fields = { workspace, restore: restore.id }
+      const [newest, since] = await Promise.all([newestCheckpoint(workspace), run('changes', { workspace, old: restore.result })])
+      const preview = newest === restore.result && !since.changes.length && (await run('redo', { ...fields, preview: true }))
+      if (!preview || preview.refusal || preview.left.length) this.previewRedo(workspace, restore)
+      else this.#restored('redo', await act('redo', { ...fields, plan: preview.plan }), workspace, restore)
     } catch (error) {
-      error.code === 'NOTHING_TO_REDO' ? reportFailure(error) : this.previewRedo(entry)
+      reportFailure(error)
     }
     this.#redoing = false
   }
 
-  previewRedo(entry) {
-    this.#restore('redo', t('redo.title'), {}, { workspace: this.#history.workspaceOf(entry).name })
+  previewRedo(workspace, restore) {
+    confirmRestore({
+      title: t('redo.title', this.#history.nameOf(restore)),
+      explanation: t('redo.explained'),
+      label: t('redo'),
+      command: 'redo',
+      fields: { workspace, restore: restore.id },
+      done: (reply) => this.#restored('redo', reply, workspace, restore),
+    })
   }
 
   rewind(entry, checkpoint) {

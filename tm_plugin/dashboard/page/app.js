@@ -35,7 +35,13 @@ const banner = h('.banner')
 const main = h('main.fill', null, blank(t('loading')))
 const sessions = h('select', { 'aria-label': t('sessions'), hidden: true, onchange: () => chooseSession(sessions.value) })
 const undo = button(t('undo'), () => actions.undoLast(selected), { icon: 'undo', title: t('keys.undo'), disabled: true })
-const redo = button(t('redo'), () => actions.redo(selected), { icon: 'redo', title: t('redo.title'), disabled: true })
+const redo = button(t('redo'), () => withRedo(actions.redo), { icon: 'redo', disabled: true })
+
+/** Calls an action with the restore that the page names as the one to take back, if there is one. */
+function withRedo(action) {
+  const { name, redoRestore } = past.workspaceOf(selected)
+  if (redoRestore) action.call(actions, name, redoRestore)
+}
 
 function newest(workspace = selected?.workspace ?? query.get('workspace')) {
   const { name } = past.workspaceOf({ workspace })
@@ -50,7 +56,9 @@ function select(entry, reveal = true) {
   timeline.list.select(entry.key, reveal)
   inspector.show(entry)
   undo.disabled = !past.canUndoLast(actions.placeOf(entry, false).session)
-  redo.disabled = !past.workspaceOf(entry).redo
+  const { redoRestore } = past.workspaceOf(entry)
+  redo.disabled = !redoRestore
+  redo.title = redoRestore ? t('redo.title', past.nameOf(redoRestore)) : t('error.NOTHING_TO_REDO')
 }
 
 /** Selects what the address names. A checkpoint with no row of its own leads to its turn. */
@@ -134,7 +142,7 @@ const historyKeys = {
   Escape: () => timeline.list.element.focus(),
   l: () => select(past.find(`live:${past.workspaceOf(selected).name}`)),
   u: () => undo.click(),
-  y: () => actions.previewRedo(selected),
+  y: () => withRedo(actions.previewRedo),
   r: atCheckpoint(actions.rewind.bind(actions)),
   f: atCheckpoint(actions.fork.bind(actions)),
   c: () => actions.checkpoint(selected),

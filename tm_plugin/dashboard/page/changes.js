@@ -9,7 +9,7 @@ import { printable, shortSession, t } from './words.js'
 const ROW_PX = 28
 const MOST_AUTHORS = 6
 const FILTER_FROM = 12
-const GROUPS = ['foreign', 'mixed', 'agent', 'tmfs', 'unknown', 'other']
+const GROUPS = ['conflict', 'foreign', 'mixed', 'agent', 'tmfs', 'unknown', 'other']
 
 export const hasContent = ({ type }) => type === 'file' || type === 'link'
 
@@ -65,7 +65,7 @@ export class Changes {
     this.#given = given
     this.#changes = changes.map((change) => {
       const by = authors && change.authors.map((index) => authors[index])
-      return { ...change, key: change.path, by: by ?? [], group: groupOf(by) }
+      return { ...change, key: change.path, by: by ?? [], group: change.status === 'conflict' ? 'conflict' : groupOf(by) }
     })
     this.#toolbar.hidden = changes.length < FILTER_FROM
     if (this.#toolbar.hidden) this.#filter.value = ''
@@ -125,7 +125,7 @@ export class Changes {
     const { path, status, type, group } = change
     return h('.row.change', { class: group },
       this.#box([change], printable(path)),
-      h('span.status', { class: status, title: t(`status.${status}`) }, status[0].toUpperCase()),
+      h('span.status', { class: status, title: t(`status.${status}`) }, status === 'conflict' ? '!' : status[0].toUpperCase()),
       pathLabel(path),
       type !== 'file' && chip(t(`type.${type}`)))
   }
@@ -139,11 +139,12 @@ export class Changes {
   #showDiff(change, text) {
     const identity = JSON.stringify([change, text])
     if (identity === this.#shown) return // a refresh must not lose the reader's place
-    const diff = text && drawDiff(change.path, text)
+    const diff = text && drawDiff(change.path, text, change.renamedFrom ? 'same-content' : 'empty-file')
     const authors = [...new Map(change.by.map(authorChip).map((each) => [each.textContent, each])).values()]
     this.#showDetail(identity,
       h('header.detail-head', null,
         h('code.clip', null, printable(change.path)),
+        change.renamedFrom && h('span.muted.clip', null, t('renamed-from', printable(change.renamedFrom))),
         diff?.added > 0 && h('span.status.added', null, `+${diff.added}`),
         diff?.removed > 0 && h('span.status.deleted', null, `−${diff.removed}`),
         h('.authors', null, authors.slice(-MOST_AUTHORS), authors.length > MOST_AUTHORS && chip(`+${authors.length - MOST_AUTHORS}`))),

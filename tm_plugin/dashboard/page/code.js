@@ -82,8 +82,8 @@ function draw(path, lines) {
   return element
 }
 
-/** The diff's `element`, and how many lines it `added` and `removed`. */
-export function drawDiff(path, diff) {
+/** The diff's `element`, and how many lines it `added` and `removed`. `whyEmpty` is the phrase for a diff with no lines. */
+export function drawDiff(path, diff, whyEmpty) {
   const { lines, notes } = parse(diff)
   markEndings(lines)
   markEdits(lines)
@@ -92,7 +92,7 @@ export function drawDiff(path, diff) {
   const why = { 'Binary files differ': 'binary', 'Large files differ': 'too-large' }[notes.at(-1)]
   const element = h('div', null,
     modes.length > 0 && h('.note', null, t('mode-changed', ...modes)),
-    lines.length ? draw(path, lines) : (why || !modes.length) && blank(t(why ?? 'empty-file')))
+    lines.length ? draw(path, lines) : (why || !modes.length) && blank(t(why ?? whyEmpty)))
   return { element, added: count('added'), removed: count('removed') }
 }
 

@@ -1,6 +1,6 @@
 // The page's copy of the history. An entry is a checkpoint, a turn, a running turn or a workspace's live files.
 import { run } from './api.js'
-import { hasPhrase, t } from './words.js'
+import { hasPhrase, shortSession, t } from './words.js'
 
 export class History {
   /** Newest first. Each has `key`, `parent` (a key), `base` and, unless it is live, `id`. */
@@ -62,6 +62,17 @@ export class History {
     return this.#pruned.has(entry.turnId)
   }
 
+  /** "reverted" or "partly-reverted", for as long as a revert keeps this turn's work out of the files. */
+  revertMark(entry) {
+    const found = this.workspaces.flatMap(({ reverted }) => reverted).find(({ turnId }) => turnId === entry.turnId)
+    return found && (found.wholly ? 'reverted' : 'partly-reverted')
+  }
+
+  /** A restore in words, with its id. */
+  nameOf({ id, result }) {
+    return this.find(result) ? `${titleOf(this.find(result))} (${id})` : id
+  }
+
   canUndoLast(session) {
     const turnId = this.sessions.find(({ id }) => id === session)?.lineage[0]
     return turnId !== undefined && !this.isPruned({ turnId })
@@ -87,6 +98,15 @@ export function titleOf(entry) {
   if (entry.turn) return entry.prompt.trim() || t('turn', entry.turn)
   if (entry.label) return entry.label
   const kind = hasPhrase(`kind.${entry.kind}`) ? t(`kind.${entry.kind}`) : entry.kind
-  if (!entry.target || entry.kind === 'redo') return kind
-  return entry.targetTurn ? t('went-before', kind, entry.targetTurn) : t('went-to', kind, entry.target)
+  return entry.restore ? restoreTitle(entry.kind, kind, entry.restore) : kind
+}
+
+function restoreTitle(command, kind, { turns, partial, session, checkpoint, branch, reverses }) {
+  if (turns.length) {
+    const which = turns.length > 1 ? t('turn-range', turns[0], turns.at(-1)) : t('one-turn', turns[0])
+    return t(partial ? 'restore.of-part' : 'restore.of-turns', kind, which, shortSession(session))
+  }
+  if (reverses) return t('restore.of-restore', kind, reverses)
+  if (command === 'adopt' && branch) return t('restore.adopted', branch)
+  return ['rewind', 'restore', 'restore-files', 'fork'].includes(command) ? t('went-to', kind, checkpoint) : kind
 }

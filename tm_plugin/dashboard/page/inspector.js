@@ -6,7 +6,7 @@ import { blank, button, chip, h, show, tabs } from './dom.js'
 import { titleOf } from './history.js'
 import { failure, notice } from './notices.js'
 import { drawReflection } from './reflection.js'
-import { outcomeChip } from './timeline.js'
+import { outcomeChip, stateChip } from './timeline.js'
 import { dateAndTime, duration, printable, shortSession, t } from './words.js'
 
 const LONG_TITLE = 120
@@ -17,7 +17,7 @@ const LIVE_ORDER = 1e15
 export const checkpointOf = (entry) => (entry.kind === 'call' ? entry.before : entry.id)
 
 /** Whether the checkpoints that would show an entry's own changes are gone. */
-const isUnknown = (entry) => Boolean(entry.turn || entry.of) && !entry.base
+const isUnknown = (entry) => Boolean(entry.turn || entry.of || entry.parent) && !entry.base
 
 /** Whether an author is a turn or a tool call other than this entry, which ran between the same two checkpoints. */
 function isNeighbour(entry, { session, turn, call }) {
@@ -186,6 +186,7 @@ export class Inspector {
     const facts = [
       turn.turn && t('turn', turn.turn),
       entry.tool,
+      entry.restore?.id,
       turn.session && t('session', shortSession(turn.session)),
       entry.time && dateAndTime(entry.time),
       entry.time - entry.began >= 1 && duration(entry.time - entry.began),
@@ -197,7 +198,7 @@ export class Inspector {
         h('.facts', null,
           checkpointOf(entry) && h('code', null, checkpointOf(entry)),
           entry.outcome === 'success' ? chip(t('outcome.success'), 'good') : outcomeChip(entry),
-          this.#history.isUndone(entry) && chip(t('undone')),
+          stateChip(this.#history, entry),
           this.#history.isPruned(turn) && chip(t('pruned'), null, t('pruned.hint')),
           entry.branch && entry.branch !== 'main' && chip(entry.branch, 'accent'),
           h('span', null, facts.filter(Boolean).join(' · ')))),
@@ -219,7 +220,7 @@ export class Inspector {
     return [
       checkpoint && button(t(entry.of ? 'rewind.before-call' : 'rewind.here'), () => actions.rewind(entry, checkpoint), { icon: 'rewind', class: 'primary' }),
       count && !entry.of && button(t('undo.turns', count), () => actions.undo(entry), { icon: 'undo', title: t('undo.explained') }),
-      count && button(t('revert'), () => actions.revert(entry), { icon: 'revert', title: t('revert.explained') }),
+      count && this.#history.revertMark(turn) !== 'reverted' && button(t('revert'), () => actions.revert(entry), { icon: 'revert', title: t('revert.explained') }),
       checkpoint && button(t('fork'), () => actions.fork(entry, checkpoint), { icon: 'fork', title: t('fork.explained') }),
     ].filter(Boolean)
   }

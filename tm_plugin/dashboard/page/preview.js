@@ -6,7 +6,7 @@ import { titleOf } from './history.js'
 import { act, failure, listNotice, notice, openDialog, pathItem, reportFailure, succeeded } from './notices.js'
 import { hasPhrase, printable, t } from './words.js'
 
-const MODES = ['safe', 'merge', 'force']
+const MODES = ['safe', 'merge', 'force-conflicts', 'force']
 
 function reasons(tone, title, items, hint) {
   const draw = ({ path, reason, command }) => [pathItem(path), ' ', h('span.muted', null, reason), command && h('code.command', null, printable(command))]
@@ -14,7 +14,15 @@ function reasons(tone, title, items, hint) {
 }
 
 /** What a restore leaves undone. Its preview and its reply both have these fields. */
-export const leftBy = ({ notKept, left }) => [reasons('warn', t('not-kept'), notKept), reasons('warn', t('left-alone'), left)]
+export function leftBy({ notKept, left }) {
+  const lost = new Set(notKept.map(({ path }) => path))
+  const hint = (items) => items.some(({ command }) => command) && t('left.commands')
+  const others = left.filter(({ path }) => !lost.has(path))
+  return [reasons('warn', t('not-kept'), notKept, hint(notKept)), reasons('warn', t('left-alone'), others, hint(others))]
+}
+
+/** A conflict is listed among the changes, with the diff that overwriting it would make. */
+const asChange = ({ path, diff }) => ({ path, diff, status: 'conflict', type: 'file' })
 
 export const newestCheckpoint = async (workspace) => (await run('list', { workspace, limit: 1, all: true })).checkpoints[0].id
 
@@ -28,7 +36,7 @@ function warningsOf(preview) {
   const { refusal, conflicts, notes, effects, suspectedEffects } = preview
   const ofPaths = refusal && conflicts.length > 0 && hasPhrase(`conflict.${refusal.code}`)
   return [
-    ofPaths ? reasons('bad', t(`error.${refusal.code}`), conflicts, t(`conflict.${refusal.code}`)) : refusal && failure(refusal),
+    ofPaths ? reasons('bad', t(`error.${refusal.code}`), conflicts, t(`conflict.${conflicts.every(({ mergeable }) => mergeable) ? 'mergeable' : refusal.code}`)) : refusal && failure(refusal),
     leftBy(preview),
     reasons('warn', t('effects.stay'), effects.map(({ operation, failureSemantics }) => ({ path: operation, reason: failureSemantics }))),
     reasons('warn', t('effects.suspected'), suspectedEffects.map(({ summary }) => ({ path: summary }))),
@@ -66,16 +74,16 @@ export function confirmRestore({ title, explanation, label, command, fields, don
   function load(changed, problem) {
     Object.assign(options, changed)
     confirm.disabled = true
-    const use = ([preview, { capabilities }, newest]) => {
+    const use = ([preview, newest]) => {
       plan = preview.plan
       since = newest
-      dialog.querySelector('[name=preserve_hand_edits]').checked = options.preserve_hand_edits ?? capabilities.policies.preserveVerifiedHandEditsByDefault
+      dialog.querySelector('[name=preserve_hand_edits]').checked = preview.preserveHandEdits
       for (const radio of radios) radio.checked = radio.value === preview.mode
       show(modeHint, t(`mode.${preview.mode}.hint`))
       show(warnings, problem && failure(problem), warningsOf(preview))
-      changes.set(preview.changes, null, blank(t(preview.refusal ? 'nothing-else' : 'nothing-to-change')))
+      changes.set([...preview.conflicts.filter(({ diff }) => diff).map(asChange), ...preview.changes], null, blank(t(preview.refusal ? 'nothing-else' : 'nothing-to-change')))
       confirm.disabled = Boolean(preview.refusal)
-      confirm.className = preview.mode === 'force' ? 'danger' : 'primary'
+      confirm.className = preview.mode.startsWith('force') ? 'danger' : 'primary'
       // Not after a failure: a second press of Enter must not confirm a plan that nobody has read.
       if (!changed && !problem) confirm.focus()
     }
@@ -83,7 +91,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
       show(warnings, problem && failure(problem), failure(error))
       changes.set([], null, null)
     }
-    latest(Promise.all([run(command, { ...fields, ...options, preview: true }), run('capabilities'), newestCheckpoint(fields.workspace)]), use, fail)
+    latest(Promise.all([run(command, { ...fields, ...options, preview: true }), newestCheckpoint(fields.workspace)]), use, fail)
   }
 
   async function carryOut() {

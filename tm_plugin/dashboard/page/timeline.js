@@ -15,6 +15,12 @@ export function outcomeChip({ outcome }) {
   return tone && chip(t(`outcome.${outcome}`), tone)
 }
 
+/** Says that a turn's work is no longer in the files. */
+export function stateChip(history, entry) {
+  const mark = history.isUndone(entry) ? 'undone' : history.revertMark(entry)
+  return mark && chip(t(mark))
+}
+
 export class Timeline {
   #history
   #rows = []
@@ -113,6 +119,7 @@ export class Timeline {
       entry.turn && t('turn', entry.turn),
       entry.turn && history.sessions.filter(({ workspace }) => workspace === entry.workspace).length > 1 && shortSession(entry.timeline),
       entry.kind === 'live' && (entry.workspace === 'main' ? printable(entry.path) : t('forked-from', entry.base)),
+      entry.restore?.id,
       entry.changed && t('files', entry.changed),
     ].filter(Boolean)
     return h('.row.entry', { class: [row.behind && 'behind', !entry.turn && entry.kind !== 'live' && !entry.label && 'minor'], 'data-key': entry.key },
@@ -126,7 +133,7 @@ export class Timeline {
           entry.id && h('code', null, entry.id),
           h('span.clip', null, facts.join(' · ')),
           outcomeChip(entry),
-          history.isUndone(entry) && chip(t('undone')),
+          stateChip(history, entry),
           entry.kind !== 'live' && entry.branch !== 'main' && h('span.chip.branch.clip', { class: `lane-${row.colour}` }, entry.branch),
           entry.incomplete > 0 && chip(t('incomplete'), 'warn'),
           entry.calls > 0 && button(t('calls', entry.calls), toggle, { icon: 'chevron', class: 'opener', 'aria-expanded': open, tabindex: -1 }))))

@@ -1,15 +1,15 @@
 """The history as a graph for people: a turn is one node, which opens into its tool calls."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.conversations import sessions_json
 from tmfs.commands.handlers.dashboard_calls import listed_calls
+from tmfs.commands.handlers.dashboard_restores import restore_json, result_of, reverted_turns
 from tmfs.commands.render.checkpoints import name_if_any
 from tmfs.commands.render.text import Reply, plural
-from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind, name_of
+from tmfs.ledger.restores import Restore, RestoreCommand
 from tmfs.ledger.turns import Turn
 from tmfs.protocol.replies.browsing import (
     GraphConversation,
@@ -21,6 +21,9 @@ from tmfs.protocol.replies.browsing import (
 )
 from tmfs.restore import selection
 from tmfs.workspace.workspace import Workspace
+
+# The kinds of checkpoint that only a restore makes. A new fork's first checkpoint has the kind of a fork in place.
+_ONLY_RESTORES = {CheckpointKind(command) for command in RestoreCommand} - {CheckpointKind.FORK}
 
 
 def _is_node(checkpoint: Checkpoint) -> bool:
@@ -39,6 +42,7 @@ class _Graph:
         self.checkpoints = {checkpoint.id: checkpoint for checkpoint in found}
         first_turn = min((checkpoint.turn for checkpoint in found if checkpoint.turn), default=None)
         self._turns = {t.id: t for t in workspace.ledger.turns.starting_at(first_turn)}
+        self._restores = {result_of(each): each for each in workspace.ledger.restores.done_anywhere(after)}
 
     def _find(self, id: int | None) -> Checkpoint | None:
         return self.checkpoints.get(id or 0) or self._workspace.ledger.checkpoints.find(id)
@@ -67,15 +71,22 @@ class _Graph:
         }
         if checkpoint.kind is CheckpointKind.TURN_END and (turn := self._turns.get(checkpoint.turn or 0)):
             return {**node, **self.turn_facts(turn)}
-        previous = self._find(checkpoint.id - 1)
-        if previous and previous.kind is CheckpointKind.RESCUE and previous.workspace == checkpoint.workspace:
-            # A restore hangs from the checkpoint that it went to, and began at its rescue.
-            node |= {"base": previous.name, "changed": None}
-            if checkpoint.parent != previous.id and (target := self._find(checkpoint.parent)):
-                opens_turn = target.kind is CheckpointKind.TURN_START
-                undone = self._workspace.ledger.turns.turn(target.turn) if opens_turn else None
-                node |= {"target": target.name, "targetTurn": undone and undone.number}
+        if restore := self._restores.get(checkpoint.id):
+            self._describe_restore(node, checkpoint, restore)
+        elif checkpoint.kind in _ONLY_RESTORES:
+            node |= {
+                "base": None,
+                "changed": None,
+            }  # it was pruned with its rescue, and its parent is no guide
         return node
+
+    def _describe_restore(self, node: GraphNode, result: Checkpoint, restore: Restore) -> None:
+        """A restore began at its rescue, though it may hang from the checkpoint that it went back to."""
+        ledger, rescue = self._workspace.ledger, self._find(restore.rescue)
+        node |= {"restore": restore_json(ledger, restore), "base": rescue and rescue.name, "changed": None}
+        if rescue and result.parent != rescue.id and (target := self._find(result.parent)):
+            undone = ledger.turns.turn(target.turn) if target.kind is CheckpointKind.TURN_START else None
+            node |= {"target": target.name, "targetTurn": undone and undone.number}
 
     def turn_facts(self, turn: Turn) -> GraphTurn:
         opening = self._find(turn.opening)
@@ -95,9 +106,11 @@ class _Graph:
 
 
 def _workspace_json(workspace: Workspace, graph: _Graph) -> GraphWorkspace:
-    row, redo = workspace.ledger.record.read(), None
-    with suppress(TmfsError):
-        redo = selection.redo(workspace.ledger, workspace.ledger.restores.last_not_taken_back(None)).what
+    ledger = workspace.ledger
+    row, redo = ledger.record.read(), ledger.restores.last_not_taken_back(None)
+    rescue = redo and ledger.checkpoints.find(redo.rescue)
+    if rescue is None or rescue.captured < row.horizon:
+        redo = None  # its record has been pruned
     return {
         "name": row.name,
         "path": workspace.path,
@@ -107,7 +120,9 @@ def _workspace_json(workspace: Workspace, graph: _Graph) -> GraphWorkspace:
         "base": name_if_any(row.base),
         "latest": name_if_any(row.cursor),
         "node": graph.node_at_or_above(row.cursor),
-        "redo": redo,
+        "redo": redo and selection.describe(redo),
+        "redoRestore": restore_json(ledger, redo) if redo else None,
+        "reverted": list(reverted_turns(ledger)),
     }
 
 

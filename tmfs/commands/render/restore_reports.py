@@ -159,13 +159,15 @@ def previewed(context: Context, plan: Plan, saved: SavedPlan) -> Reply[PreviewRe
     error, shown = refusal(plan), shown_changes(plan)
     facts = _facts(context, plan, shown, None)
     conflicts = [
-        ConflictFacts(path=os.fsdecode(c.path), code=c.obstacle, reason=c.reason) for c in plan.conflicts
+        ConflictFacts(path=os.fsdecode(c.path), code=c.obstacle, reason=c.reason, mergeable=c.mergeable)
+        for c in plan.conflicts
     ]
     reply = Reply(
         PreviewReply(
             plan=saved.id,
             expires=saved.expires,
             conflicts=conflicts,
+            preserveHandEdits=plan.options.preserve_hand_edits,
             refusal=error.to_json() if error else None,
             **facts,
         )

@@ -6,6 +6,30 @@ from tmfs.protocol.replies.common import AuthorFacts, ChangeFacts
 from tmfs.protocol.replies.conversations import ConversationFacts
 
 
+class RestoreFacts(TypedDict):
+    """A restore, and the checkpoint that is its `result`.
+
+    An undo or a revert was of the `turns` of a `session`, or if `partial` of some of their calls or paths. A redo
+    `reverses` another restore. The others took their files from a `checkpoint` on a `branch`.
+    """
+
+    id: str
+    result: str
+    turns: list[int]
+    partial: bool
+    session: str | None
+    checkpoint: str
+    branch: str | None
+    reverses: str | None
+
+
+class RevertedTurn(TypedDict):
+    """A turn whose work a revert has taken out of the files, `wholly` or in part."""
+
+    turnId: int
+    wholly: bool
+
+
 class GraphNode(TypedDict):
     """A turn, a checkpoint or a restore. Comparing `base` with `id` shows what it did, if that is still known."""
 
@@ -20,7 +44,8 @@ class GraphNode(TypedDict):
     changed: int | None
     label: str | None
     incomplete: int
-    # A restore has these.
+    # A restore has these. It has a `target` if the history branched off at an earlier checkpoint.
+    restore: NotRequired[RestoreFacts]
     target: NotRequired[str]
     targetTurn: NotRequired[int | None]
     # A turn has these.
@@ -59,7 +84,7 @@ class RunningTurn(GraphTurn):
 
 
 class GraphWorkspace(TypedDict):
-    """The project or a fork. `node` is where it stands in the graph, and `redo` says what a redo would take back."""
+    """The project or a fork. `node` is where it stands in the graph, and `redoRestore` is what a redo would take back."""
 
     name: str
     path: str
@@ -70,6 +95,8 @@ class GraphWorkspace(TypedDict):
     latest: str | None
     node: str | None
     redo: str | None
+    redoRestore: RestoreFacts | None
+    reverted: list[RevertedTurn]
 
 
 class GraphConversation(ConversationFacts):

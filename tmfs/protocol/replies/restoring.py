@@ -20,6 +20,8 @@ class ConflictFacts(TypedDict):
     path: str
     code: str
     reason: str
+    # Whether `--merge` would get past it.
+    mergeable: bool
     diff: NotRequired[str]
 
 
@@ -41,6 +43,7 @@ class PreviewReply(PlanFacts):
     expires: float | None
     conflicts: list[ConflictFacts]
     refusal: dict[str, Any] | None
+    preserveHandEdits: bool
 
 
 class RestoredReply(PlanFacts):
