@@ -14,11 +14,11 @@ from scripted.model import Model, prompt
 
 TMFS_DSH = (sys.executable, "-m", "tmfs", "dsh")
 PLAIN_DSH = (os.path.join(os.path.dirname(sys.executable), "dsh"),)
-# The rows that would talk to other hosts, and the one that names sessions.
+# The rows that would talk to other hosts, and the one that names sessions. The row that attaches the session's
+# log to each request stays on, as it is for users: its log goes to the scripted model.
 OFFLINE = (
     "session-title-llm",
     "session-telemetry-otel",
-    "session-log-deepseek",
     "plugin-package-inventory-deepseek",
     "web-search-deepseek",
     "web-deepseek-api",
@@ -100,17 +100,25 @@ class Dsh:
             self.process.terminate()
             self.process.wait(30)
 
+    def _post(self, path, message):
+        headers = {"content-type": "application/json"}
+        request = urllib.request.Request(f"{self._origin}/api/{path}", json.dumps(message).encode(), headers)
+        with self._http.open(request, timeout=120) as response:
+            return json.load(response)
+
     def call(self, method, **arguments):
         message = {"type": "client-request", "rpcId": "1", "method": method, "payload": {"args": arguments}}
-        headers = {"content-type": "application/json"}
-        request = urllib.request.Request(
-            f"{self._origin}/api/{method}", json.dumps(message).encode(), headers
-        )
-        with self._http.open(request, timeout=120) as response:
-            result = json.load(response)["result"]
+        result = self._post(method, message)["result"]
         if not result["ok"]:
             raise RuntimeError(result["error"])
         return result.get("value")
+
+    def as_page(self, method, **request):
+        """Ask the plugin, as the buttons in DSH's page do."""
+        reply = self._post("tmfs", {"method": method, **request})
+        if "error" in reply:
+            raise RuntimeError(reply["error"])
+        return reply.get("result")
 
     def new_session(self, cwd=None, **more):
         return self.call("session/create", request={"cwd": str(cwd or self.cwd), **more})["sessionId"]

@@ -116,7 +116,9 @@ def _gemini_event(text, calls):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        self.server.received += f"{self.headers}{body.decode()}"
+        request = json.loads(body)
         if _has_tools(request):
             self.server.requests.append(request)
         step = _next_step(request)
@@ -149,12 +151,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Model(ThreadingHTTPServer):
-    """`requests` has what the agent sent, and `calls` the ids of the tool calls that it was given."""
+    """The scripted model's server.
+
+    `requests` has the agent's requests that offered tools, and `calls` the ids of the tool calls that it was given.
+    `received` is the text of every request, with its headers.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.calls = [], []
+        self.requests, self.calls, self.received = [], [], ""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def last_conversation(self):

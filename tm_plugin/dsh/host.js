@@ -1,7 +1,11 @@
-// What the orchestrator may ask of DSH: to keep sessions idle during a restore, and to fork one.
-import { randomUUID } from 'node:crypto'
+// What the orchestrator may ask of DSH, or tell it. tmfs/daemon/agent_link.py is the other side.
+import { forkSession } from './forking.js'
 import { TmfsError } from './link.js'
+import { markReplaced, removeDroppedForks } from './sidebar.js'
 
+const JOB_STOP_MS = 10_000
+
+/** Each public method but `disconnected` is a request of the orchestrator's. */
 export class Host {
   #ctx
   #sessions
@@ -13,6 +17,7 @@ export class Host {
     this.#sessions = sessions
   }
 
+  /** Keep these sessions from starting a turn until `release`. */
   async hold({ sessions }, link) {
     const agents = this.#ctx.get('agents')
     const { promise: released, resolve: release } = Promise.withResolvers()
@@ -38,57 +43,31 @@ export class Host {
 
   disconnected(link) {
     for (const [token, hold] of this.#holds) if (hold.link === link) this.release({ token })
+    this.#sessions.news.announce() // An open page then connects again, if the workspace is still tracked.
   }
 
-  /** A new session with the log of `session` up to `anchor`; with no anchor, an empty one set up as `like` is. */
-  async fork({ session, anchor, like, cwd }) {
-    const controller = this.#ctx.get('sessionController')
-    const agents = this.#ctx.get('agents')
-    const { sessionId } = cwd
-      ? await this.#forkInto(cwd, session, anchor, like)
-      : anchor === null
-        ? await controller.create(this.#placeOf(like))
-        : await controller.fork({ sessionId: session, atSeq: anchor })
-    const child = agents.get(sessionId)
-    child.inbox.clear() // or the undone prompt runs again
+  async fork(request) {
+    const child = await forkSession(this.#ctx, request)
     this.#sessions.of(child)
-    return sessionId
+    return child.id
   }
 
-  /** DSH's own fork stays in the parent's directory, so this builds the session from its parts. */
-  async #forkInto(cwd, session, anchor, like) {
-    const need = (name) => {
-      const service = this.#ctx.get(name)
-      if (!service) throw new Error(`this profile has no ${name}, so it cannot open a session in another directory`)
-      return service
+  /** The jobs of these calls are about to be stopped. DSH starts a turn when a job ends, unless someone waits for it. */
+  expect_stopped({ stamps }) {
+    const jobs = this.#ctx.get('jobs')
+    for (const { id, owner } of stamps.flatMap((stamp) => this.#sessions.jobs.get(stamp) ?? [])) {
+      if (jobs.list(owner).some((job) => job.id === id)) void jobs.wait(id, JOB_STOP_MS, owner)
     }
-    const [registry, presets, models] = ['workspaceRegistry', 'agentPresets', 'agentDefaultModel'].map(need)
-    const { agentPreset } = this.#sessions.headerOf(like)
-    const seed = anchor === null ? [] : (await need('sessionController').inspect(session)).events.slice(0, anchor + 1)
-    const { provider, model } = models.currentSelection()
-    const sessionId = `session-${randomUUID()}`
-    const workspace = await registry.create(cwd)
-    try {
-      await need('agents').create({
-        sessionId,
-        ...(seed.length && { seed, inheritedEventCount: seed.length }),
-        meta: { cwd: workspace.path, agentPreset, ...(seed.length && { parentSession: session, isSeeded: true }) },
-        agentOptions: { provider, model },
-        setup: async (scope) => void (await presets.mount(scope, agentPreset)),
-      })
-      await workspace.attachSession(sessionId)
-      // The log may replay a `cd` into the parent's tree.
-      await this.#ctx.get('workingDirectory')?.set(need('agents').get(sessionId), workspace.path)
-    } catch (error) {
-      await registry.delete(workspace.id)
-      throw error
-    }
-    return { sessionId }
   }
 
-  #placeOf(id) {
-    const { cwd, agentPreset } = this.#sessions.headerOf(id)
-    const workspace = this.#ctx.get('workspaceRegistry')?.list().find(({ sessionIds }) => sessionIds.includes(id))
-    return { ...(workspace ? { workspaceId: workspace.id } : { cwd }), ...(agentPreset && { agentPreset }) }
+  /** A command has finished, and the conversation of `left` goes on in `session`. */
+  async moved({ left, session, replaced, text }) {
+    this.#sessions.news.report(session, { text: text.replace(` Continue in ${session}`, '') })
+    this.#sessions.news.announce({ left, session })
+    if (replaced) await markReplaced(this.#ctx, left)
+  }
+
+  forks_dropped() {
+    return removeDroppedForks(this.#ctx)
   }
 }

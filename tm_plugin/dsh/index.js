@@ -4,8 +4,10 @@ import { randomUUID } from 'node:crypto'
 import { writeFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 
-import { attach, runTmfs } from './link.js'
+import { runTmfs } from './link.js'
+import { servePage } from './page.js'
 import { Sessions } from './sessions.js'
+import { hasTurns } from './sidebar.js'
 
 export const name = 'tmfs'
 
@@ -18,10 +20,10 @@ const OUTCOMES = { completed: 'success', aborted: 'aborted', interrupted: 'abort
 const LONGEST_TEXT = 2000
 
 export async function apply(ctx, config) {
-  const { tmfs = ['tmfs'], loadedFile, ...settings } = { ...config, ...JSON.parse(process.env.TMFS_LAUNCH ?? '{}') }
+  const { tmfs = ['tmfs'], loadedFile, project, ...settings } = { ...config, ...JSON.parse(process.env.TMFS_LAUNCH ?? '{}') }
   delete process.env.TMFS_LAUNCH
   const { commands } = await runTmfs(tmfs, ['agent-commands'])
-  const sessions = new Sessions(ctx, (cwd) => attach(tmfs, cwd, settings))
+  const sessions = new Sessions(ctx, { tmfs, settings })
   const enclosingCall = new AsyncLocalStorage()
   const stamps = new Map()
   const callKey = (exec) => `${exec.agent?.id} ${exec.callId}`
@@ -35,9 +37,15 @@ export async function apply(ctx, config) {
 
   ctx.on('agent/pre-step', async ({ agent, step, messages }, next) => {
     if (step !== 1) return next()
-    const notices = await beginTurn(agent, messages).catch((error) => {
-      throw new Error(`tmfs could not take a checkpoint, so this turn did not run. ${error.message}`)
-    })
+    let notices
+    try {
+      notices = await sessions.of(agent).link.unlessStopped(beginTurn(agent, messages))
+    } catch (error) {
+      if (error.code !== 'SESSION_REPLACED') throw new Error(`tmfs could not take a checkpoint, so this turn did not run. ${error.message}`)
+      // The end of a job or a subagent can wake a replaced session, and that is nobody's mistake.
+      if (messages.some(isTyped)) throw error
+      return { kind: 'reject' }
+    }
     const decision = await next()
     if (notices.length === 0 || !decision.messages) return decision
     const content = [{ type: 'text', text: notices.join('\n\n') }]
@@ -54,10 +62,11 @@ export async function apply(ctx, config) {
     }
     if (!(await state.link.open()).place.autoSnapshot) return []
     await sessions.settled()
-    const typed = messages.filter(({ source }) => source?.kind === 'user')
+    const typed = messages.filter(isTyped)
     const prompt = textOf((typed.length ? typed : messages).flatMap(({ content }) => content))
     const { turn, notices } = await state.link.insist('begin_turn', { session: sessions.describe(agent), prompt })
     Object.assign(state, { turn, open: true, question: typed.at(-1)?.id, answer: undefined })
+    sessions.news.report(agent.id)
     return notices
   }
 
@@ -72,7 +81,11 @@ export async function apply(ctx, config) {
     const { turn, question, answer } = state
     const ending = { turn, outcome, anchor: seq, error, question, answer }
     const ended = sessions.settled().then(() => state.link.insist('end_turn', ending))
-    sessions.closing(ended.then((reply) => reply?.warning && warn({ message: reply.warning }), warn))
+    const tell = (message) => {
+      warn({ message })
+      sessions.news.report(session.id, { kind: 'error', text: `tmfs: ${message}` })
+    }
+    sessions.closing(ended.then((reply) => reply.warning && tell(reply.warning), ({ message }) => tell(message)))
   })
 
   ctx.on('tools/execute', async (exec, next) => {
@@ -97,6 +110,7 @@ export async function apply(ctx, config) {
     let result
     try {
       result = await enclosingCall.run(exec.callId, next)
+      if (result.value?.jobId !== undefined) sessions.jobs.set(stamp, { id: result.value.jobId, owner: exec.agent.id })
       return result
     } finally {
       stamps.delete(callKey(exec))
@@ -119,22 +133,27 @@ export async function apply(ctx, config) {
         description: command.summary,
         ...(command.usage && { input: { hint: command.usage } }),
         handler: async ({ agent, rawInput }) => {
-          try {
-            await sessions.settled()
-            const session = sessions.describe(agent)
-            const params = { name: command.name, line: rawInput, cwd: sessions.cwdOf(agent), session }
-            return { kind: 'success', text: (await sessions.of(agent).link.request('slash', params)).text }
-          } catch (error) {
-            return { kind: 'error', text: `${error.code ?? error.name}: ${error.message}` }
-          }
+          const result = await sessions.runCommand(agent, command.name, rawInput, { logged: true }).then(
+            ({ text }) => ({ kind: 'success', text }),
+            (error) => ({ kind: 'error', text: `${error.code ?? error.name}: ${error.message}` }),
+          )
+          // DSH shows no commands in a session without turns.
+          sessions.news.report(agent.id, hasTurns(agent) ? undefined : { ...result, name: `tm-${command.name}` })
+          return result
         },
       })
     }
   })
 
+  ctx.inject(['connection', 'sessionController', 'workspaceRegistry'], (scope) => servePage(scope, sessions, commands, project))
+
   // DSH's agent loop is made to depend on this service, so no turn runs unless everything above is in place.
   ctx.provide(name, {})
   if (loadedFile) writeFileSync(loadedFile, '')
+}
+
+function isTyped({ source }) {
+  return source?.kind === 'user'
 }
 
 function textOf(blocks) {
@@ -149,7 +168,7 @@ function endingOf(result) {
   // DSH does not count a failed shell command as an error.
   const cause = timedOut ? 'timed out' : `exit status ${exitCode}`
   const output = stderr?.text || stdout?.text || ''
-  // Whole lines, since the end of a secret no longer looks like one.
+  // Only whole lines are kept, since the end of a secret no longer looks like one.
   const tail = output.length > LONGEST_TEXT / 2 ? output.slice(-LONGEST_TEXT / 2).replace(/^.*\n?/, '') : output
   return { outcome: 'failed', error: `${cause}: ${tail}`.replace(/: $/, '') }
 }

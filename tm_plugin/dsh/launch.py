@@ -44,11 +44,13 @@ def run_dsh(terminal: Terminal, words: list[str]) -> Answer:
     place = terminal.command("attach", native=True).data
     with tempfile.TemporaryDirectory(prefix="tmfs-dsh-") as directory:
         loaded, patch_file = f"{directory}/loaded", f"{directory}/patch.json"
-        # Not in the row's `config`, which a patch of the user's replaces whole.
-        variables[patch.LAUNCH_VARIABLE] = json.dumps({"tmfs": patch.COMMAND, "loadedFile": loaded})
+        # These are not in the row's `config`, since a patch of the user's replaces that whole.
+        variables[patch.LAUNCH_VARIABLE] = json.dumps(
+            {"tmfs": patch.COMMAND, "loadedFile": loaded, "project": place["cwd"]}
+        )
         home = HomePatch()
         rows = patch.rows(home.plugin_settings())
-        if home.has_plugin():  # it may be another installation's, and must not load twice
+        if home.has_plugin():  # It may be another installation's, and must not load twice.
             rows[0]["insert"][0]["id"] += "-run"
             rows.insert(0, {"id": patch.ROW_ID, "disabled": True})
         with open(patch_file, "w") as file:

@@ -1,18 +1,24 @@
 // What the plugin knows of each DSH session: its workspace, its turn, and whose subagent it is.
 import { Host } from './host.js'
 import { Link } from './link.js'
+import { News } from './news.js'
 
+/** The sessions that this DSH has loaded, and one link for each of their directories. */
 export class Sessions {
+  news = new News()
+  // DSH's background jobs, by the stamp of the call that started each.
+  jobs = new Map()
   #ctx
-  #attach
+  #program
   #host
   #links = new Map()
   #states = new Map()
   #closing = new Set()
 
-  constructor(ctx, attach) {
+  /** `program` has the words that run `tmfs`, and the settings that the plugin gives it. */
+  constructor(ctx, program) {
     this.#ctx = ctx
-    this.#attach = attach
+    this.#program = program
     this.#host = new Host(ctx, this)
   }
 
@@ -20,7 +26,7 @@ export class Sessions {
     if (!this.#states.has(agent.id)) {
       const { header } = agent.session
       const cwd = header.cwd ?? process.cwd()
-      if (!this.#links.has(cwd)) this.#links.set(cwd, new Link(() => this.#attach(cwd), this.#host))
+      if (!this.#links.has(cwd)) this.#links.set(cwd, new Link(this.#program, cwd, this.#host))
       this.#states.set(agent.id, { header, link: this.#links.get(cwd) })
     }
     return this.#states.get(agent.id)
@@ -30,11 +36,7 @@ export class Sessions {
     return this.#states.get(id)
   }
 
-  headerOf(id) {
-    return this.#states.get(id).header
-  }
-
-  /** The session whose work a subagent's counts as. One that works in another workspace has none. */
+  /** Return the session whose turn a subagent works for. A subagent in another workspace has turns of its own. */
   async parentOf({ header, link }) {
     const parent = header.origin === 'subagent' ? this.#states.get(header.parentSession) : undefined
     if (parent?.turn === undefined) return undefined
@@ -49,12 +51,19 @@ export class Sessions {
     return children.length ? [...children, ...this.subagentsOf(children)] : []
   }
 
-  /** The session as the orchestrator wants it described. */
+  /** Return the `SessionInfo` of tmfs/protocol/requests.py. */
   describe(agent) {
     const { id, parentSession } = agent.session.header
     const last = agent.session.snapshotEvents().findLast(({ type }) => type === 'turn/end')
     const host = this.#ctx.get('sessionController') ? 'fork' : 'hold'
     return { id, agent: 'dsh', parent: parentSession, turns: last?.data.turn ?? 0, anchor: last?.seq, host }
+  }
+
+  /** Run `/tm-<name> <line>`, and return its data and text. `logged` says whether DSH will log the text. */
+  runCommand(agent, name, line, { logged }) {
+    const { link } = this.of(agent)
+    const params = { name, line, cwd: this.cwdOf(agent), session: this.describe(agent), logged }
+    return link.unlessStopped(this.settled().then(() => link.request('slash', params)))
   }
 
   cwdOf(agent) {

@@ -3,14 +3,23 @@
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from tmfs.errors import TmfsError
+from tmfs.protocol.versions import FIRST_PROTOCOL
 from tmfs.system.processes import Process
+from tmfs.workspace.workspace import Workspace
 
 _ANSWER_SECONDS = 120
+
+
+class Move(NamedTuple):
+    """Why a session was made: to take over from `left`, or to go on beside it in a fork."""
+
+    left: str
+    replaced: bool
 
 
 class AgentLink:
@@ -21,6 +30,9 @@ class AgentLink:
         # The conversations that this agent holds, each with the sessions of it that the agent has announced.
         self.timelines: dict[str, set[str]] = {}
         self.can_fork = False
+        self.protocol = FIRST_PROTOCOL
+        # The sessions that it has forked for a command that is still running, by their ids.
+        self.moves: dict[str, Move] = {}
         self._send = send
         self._serial = itertools.count(1)
         self._awaited: dict[int, trio.MemorySendChannel[dict[str, Any]]] = {}
@@ -29,6 +41,10 @@ class AgentLink:
     def ask(self, method: str, **params: object) -> Any:
         """Have the agent do something, and return its result. Call this from a worker thread."""
         return trio.from_thread.run(self._ask, method, params)
+
+    def tell(self, method: str, **params: object) -> None:
+        """Like `ask`, for news that needs no answer."""
+        trio.from_thread.run(self._send, {"method": method, "params": params})
 
     async def _ask(self, method: str, params: dict[str, object]) -> Any:
         id, (sender, receiver) = next(self._serial), trio.open_memory_channel[dict[str, Any]](1)
@@ -55,8 +71,11 @@ class AgentLink:
 class Conversation:
     """One conversation, reached through the agent that holds it. Commands know it as a `Host`."""
 
-    def __init__(self, link: AgentLink, timeline: str) -> None:
+    def __init__(self, link: AgentLink, timeline: str, workspace: Workspace) -> None:
         self._link = link
+        self._timeline = timeline
+        self._workspace = workspace
+        self._turns = workspace.ledger.turns
         self._sessions = link.timelines.get(timeline, set())
         self.pid = link.process.pid
         self.can_fork = link.can_fork
@@ -71,11 +90,22 @@ class Conversation:
                 self._link.ask("release", token=token)
 
     def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
-        child = self._link.ask("fork", session=session, anchor=anchor, like=min(self._sessions), cwd=cwd)
+        live = self._turns.live_session(self._timeline)
+        # The plugin of the first release can only be pointed at a session that it has announced.
+        like = live if live in self._sessions or self._link.protocol > FIRST_PROTOCOL else min(self._sessions)
+        child = self._link.ask("fork", session=session, anchor=anchor, like=like, cwd=cwd)
         if not isinstance(child, str) or not child:
             raise TmfsError(
                 "WORKSPACE_HOST_INVALID_RESULT", "The agent's fork gave no session. Nothing was changed."
             )
+        self._link.moves[child] = Move(live, replaced=cwd is None)
         if cwd is None:
             self._sessions.add(child)
+            if (source := self._turns.session(session)) and source.workspace != self._workspace.name:
+                # The log now ends before the fork, and so before the model was told of it.
+                self._turns.add_notice(
+                    self._timeline,
+                    f"This conversation was forked with tmfs, and the project is now in {self._workspace.path}. "
+                    "Paths above are the original's: use the new path, and read files again before editing.",
+                )
         return child

@@ -1,6 +1,9 @@
 """Carrying out the requests that arrive on the socket. All of this runs in worker threads."""
 
+import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import assert_never
 
 import trio
@@ -8,6 +11,7 @@ import trio
 from tmfs.agents import hook_events, lifecycle
 from tmfs.commands import parse
 from tmfs.commands.callers import Caller
+from tmfs.commands.table import COMMANDS
 from tmfs.daemon import old_servers
 from tmfs.daemon.agent_link import AgentLink
 from tmfs.daemon.chores import Chores
@@ -15,8 +19,10 @@ from tmfs.daemon.service import Service
 from tmfs.errors import TmfsError
 from tmfs.ledger.turns import Outcome
 from tmfs.protocol import requests
-from tmfs.protocol.messages import CommandResult, TurnBegun, TurnEnded
+from tmfs.protocol.messages import Announced, CommandResult, TurnBegun, TurnEnded
 from tmfs.workspace.workspace import Workspace
+
+_ADVICE = re.compile(r"`tmfs (([a-z-]+)[^`]*)`")
 
 
 class Methods:
@@ -42,9 +48,10 @@ class Methods:
             case requests.RunCommand():
                 return self._command(request)
             case requests.RunSlash():
-                return self._slash(request)
+                with _advising_agent():
+                    return self._slash(request)
             case requests.Announce(info):
-                self._announce(info)
+                return self._announce(info)
             case requests.BeginTurn():
                 return self._begin_turn(request)
             case requests.EndTurn():
@@ -85,7 +92,7 @@ class Methods:
             ) from None
         except parse.Help as text:
             return CommandResult(data={}, text=str(text))
-        self._announce(request.session)
+        self._require_live(request.session)
         reply = self._service.run(
             command,
             arguments,
@@ -98,18 +105,29 @@ class Methods:
         )
         return CommandResult(data=reply.data, text=reply.render(False))
 
-    def _announce(self, session: requests.SessionInfo) -> None:
+    def _announce(self, session: requests.SessionInfo) -> Announced:
         timeline = lifecycle.register(self._workspace, session).timeline
         if session.host is not None:
             self._link.timelines.setdefault(timeline, set()).add(session.id)
             self._link.can_fork = session.host == "fork"
+        return Announced(live=self._workspace.ledger.turns.live_session(timeline))
+
+    def _require_live(self, session: requests.SessionInfo) -> None:
+        """A replaced session shows other turns than the conversation has, so nothing may be done from it."""
+        live = self._announce(session)["live"]
+        if session.host == "fork" and live != session.id:
+            raise TmfsError(
+                "SESSION_REPLACED",
+                "A restore replaced this session, so it no longer shows the turns that are in the files.",
+                f"Continue in {live}",
+            )
 
     def _begin_turn(self, request: requests.BeginTurn) -> TurnBegun:
         project, workspaces = self._service.project, self._service.workspaces
+        self._require_live(request.session)
         turn, notices = lifecycle.begin_turn(
             project, workspaces, self._workspace, request.session, request.prompt, self._link.process
         )
-        self._announce(request.session)
         trio.from_thread.run_sync(self._chores.turn_began)
         return TurnBegun(turn=turn.id, number=turn.number, notices=notices)
 
@@ -145,3 +163,17 @@ class Methods:
         elif event.kind in ("stop", "exit"):
             trio.from_thread.run_sync(self._chores.turn_ended, self._workspace)
         return notices
+
+
+@contextmanager
+def _advising_agent() -> Iterator[None]:
+    """Most refusals are raised where the caller is not known, so they spell their advice for a terminal."""
+    try:
+        yield
+    except TmfsError as error:
+        respelled = {part: _ADVICE.sub(_for_agent, getattr(error, part)) for part in ("cause", "hint")}
+        raise TmfsError.from_json(error.to_json() | respelled) from None
+
+
+def _for_agent(advice: re.Match[str]) -> str:
+    return f"`{Caller.AGENT.spell(advice[1])}`" if advice[2] in COMMANDS else advice[0]

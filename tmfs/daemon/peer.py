@@ -83,7 +83,9 @@ class Peer:
         service, method = self._service, request["method"]
         service.project.progress_listeners.append(self._report_progress)
         try:
-            versions.check_client(request.get("protocol", versions.FIRST_PROTOCOL))
+            protocol = request.get("protocol", versions.FIRST_PROTOCOL)
+            versions.check_client(protocol)
+            self.link.protocol = protocol
             with (
                 service.working_on(str(request.get("workspace", MAIN)), str(method)) as workspace,
                 redaction.knowing(self._secrets),

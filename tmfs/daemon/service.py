@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import trio
 
+from tmfs.agents import authors
 from tmfs.agents.hosts import Host
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
@@ -16,6 +17,7 @@ from tmfs.commands.spec import Command
 from tmfs.daemon.agent_link import AgentLink, Conversation
 from tmfs.daemon.failures import reporting
 from tmfs.errors import TmfsError
+from tmfs.protocol.versions import FIRST_PROTOCOL
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
@@ -45,7 +47,8 @@ class Service:
 
     def host_of(self, timeline: str) -> Host | None:
         link = next((link for link in reversed(self.links) if timeline in link.timelines), None)
-        return Conversation(link, timeline) if link else None
+        first = link and self.project.ledger.turns.session(timeline)
+        return Conversation(link, timeline, self.workspace(first.workspace)) if link and first else None
 
     @contextmanager
     def working_on(self, name: str, what: str) -> Iterator[Workspace]:
@@ -69,10 +72,20 @@ class Service:
         """Run a command for any interface. Call this within `working_on`."""
         if command.local or (caller is Caller.AGENT and not command.is_offered_by_agents):
             raise TmfsError("BAD_REQUEST", f"`{command.name}` runs in a terminal only.")
-        reply: Reply[dict[str, Any]] = dispatch(
-            command, Context(workspace, self, cwd, pid, session, caller, logged), arguments
-        )
+        context, before = Context(workspace, self, cwd, pid, session, caller, logged), set(self.workspaces)
+        with authors.naming_programs_only() if logged else nullcontext():
+            reply: Reply[dict[str, Any]] = dispatch(command, context, arguments)
+        self._tell_agents(reply, dropped=not before <= set(self.workspaces))
         return reply
+
+    def _tell_agents(self, reply: Reply[dict[str, Any]], *, dropped: bool) -> None:
+        """Agents hear of a move only when it has been committed, so that they never follow one that is rolled back."""
+        session = reply.data.get("session") if reply.data.get("forked") else None
+        for link in [link for link in self.links if link.can_fork and link.protocol > FIRST_PROTOCOL]:
+            if session and (move := link.moves.pop(session, None)):
+                link.tell("moved", session=session, text=reply.render(False), **move._asdict())
+            if dropped:
+                link.tell("forks_dropped")
 
     @contextmanager
     def answering(self) -> Iterator[None]:

@@ -136,6 +136,14 @@ class Turns:
         """How many conversations the whole project has."""
         return int(self._db.value("SELECT count(DISTINCT timeline) FROM sessions"))
 
+    def live_session(self, timeline: str) -> str:
+        """The session in which a conversation goes on: the last that was made for it, or that had a turn."""
+        sql = """SELECT session FROM (
+            SELECT session, opening AS checkpoint FROM turns WHERE timeline = ?1 UNION ALL
+            SELECT session, min(checkpoint) FROM positions WHERE timeline = ?1 GROUP BY session
+        ) JOIN sessions ON sessions.id = session AND timeline = ?1 ORDER BY checkpoint DESC LIMIT 1"""
+        return str(self._db.value(sql, timeline) or timeline)
+
     def touch_session(self, id: str, timeline: str, agent: str) -> None:
         """Add a session, or mark a known one as active now."""
         sql = "INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET active = excluded.active"

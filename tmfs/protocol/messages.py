@@ -26,6 +26,13 @@ class CommandResult(TypedDict):
     text: str
 
 
+class Announced(TypedDict):
+    """The result of `announce`."""
+
+    # The session in which the conversation goes on. It is another one if a restore has replaced this one.
+    live: str
+
+
 class TurnBegun(TypedDict):
     """The result of `begin_turn`."""
 

@@ -98,7 +98,7 @@ class RunSlash(_Request):
 
 
 class Announce(_Request):
-    """Make a session known. If its agent is a host, restores from now on ask it to move the conversation."""
+    """Make a session known, so that restores can ask its agent to move it. The result is an `Announced`."""
 
     session: SessionInfo
 

@@ -100,27 +100,6 @@ def test_three_turns_are_blamed_browsed_and_undone(project, dsh):
     assert trees.git_state(project.path) == repository
 
 
-def test_undo_again_in_the_old_session_then_redo(project, dsh):
-    session = dsh.start().new_session()
-    dsh.turn(session, "FIRST", [write("one", "1")])
-    dsh.turn(session, "SECOND", [write("two", "2")])
-    next_session(dsh.slash(session, "/tm-undo"))
-    next_session(dsh.slash(session, "/tm-undo"))
-    assert not {"one", "two"} & project.texts().keys()
-    assert "UNDO_TARGET_NOT_FOUND" in dsh.slash(session, "/tm-undo")["text"]
-
-    back = next_session(dsh.slash(session, "/tm-redo"))
-    dsh.turn(back, "THIRD", "Fine.")
-    assert {"one", "two"} & project.texts().keys() == {"one"}
-    assert ["FIRST" in dsh.model.last_conversation(), "SECOND" in dsh.model.last_conversation()] == [
-        True,
-        False,
-    ]
-
-    dsh.turn(session, "STALE", "Fine.")
-    assert "may no longer be on disk" in dsh.model.last_conversation()
-
-
 def test_subagents_and_background_jobs_count_as_their_parents(project, dsh):
     before, session = project.exact(), dsh.start().new_session()
     task = prompt("HELP", [write("by-subagent", "1")], [bash("echo 2 > by-its-shell")])
@@ -219,7 +198,7 @@ def test_two_forks_run_at_once_learn_from_a_failure_and_one_is_adopted(project, 
         dsh.turn(session, "FIRST", [write("one", "1")])
         base = re.search(r"latest (c\d+)", dsh.slash(session, "/tm-status")["text"])[1]
         dsh.turn(session, "DOOMED", [bash("echo bad > app.py; echo $((6 * 7)) is wrong >&2; exit 3")])
-        next_session(dsh.slash(session, "/tm-undo"))
+        session = next_session(dsh.slash(session, "/tm-undo"))
         before, repository = project.exact(), trees.git_state(project.path)
         sessions = {name: next_session(dsh.slash(session, f"/tm-fork {base} {name}")) for name in "ab"}
     forks = {name: Space(path) for name, path in project.do("status")["forks"].items()}

@@ -2,9 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
-from scripted.dsh import Dsh
-from scripted.model import prompt, write
+from scripted.dsh import Dsh, until
+from scripted.model import bash, prompt, write
 from support.browser import chromium, new_page
+from support.web import Api
 
 
 @pytest.fixture
@@ -30,15 +31,24 @@ def send(page, line):
     composer.press("Enter")
 
 
+def shown(page):
+    return page.locator("[data-conversation-session]").first.get_attribute("data-conversation-session")
+
+
+def open_page(page, dsh, project):
+    """The project is open from the start, with nothing to pick. Returns the empty session that is shown."""
+    page.goto(dsh.url)
+    page.get_by_role("button", name="Continue").click()
+    expect(page.get_by_role("treeitem", name=project.path.name)).to_be_visible()
+    expect(page.get_by_role("button", name="Timeline")).to_be_visible()
+    return shown(page)
+
+
 def test_the_page_rewinds_and_follows_the_conversation(project, dsh, page):
-    session, states = dsh.new_session(), []
+    session, states = open_page(page, dsh, project), []
     for name in ("one", "two", "three", "four"):
         dsh.turn(session, f"<b>{name}</b>", [write(f"{name}.txt", f"<i>{name}</i>\n")], f"Wrote {name}.")
         states.append(project.exact())
-    page.goto(dsh.url)
-    page.get_by_role("button", name="Continue").click()
-    page.get_by_role("treeitem", name="Ungrouped").click()
-    page.get_by_role("treeitem").last.click()
     answers, dialog = (
         page.get_by_text("Wrote", exact=False).and_(page.locator("p")),
         page.locator(".tmfs-dialog"),
@@ -82,9 +92,82 @@ def test_the_page_rewinds_and_follows_the_conversation(project, dsh, page):
 
     send(page, "/tm-fork latest other")
     expect(page.get_by_role("treeitem", name="other")).to_be_visible()
-    expect(page.get_by_text("Forked c")).to_have_count(0)  # that reply is in the session that was left
+    expect(page.locator(".tmfs-dock")).to_contain_text("Forked c")
     expect(answers).to_have_text(["Wrote one."])
     send(page, prompt("forked", [write("five.txt", "5\n")], "Wrote five."))
     expect(answers).to_have_count(2)
     assert [change["path"] for change in project.do("adopt", "other", "--preview")["changes"]] == ["five.txt"]
     assert project.exact() == states[0]
+
+    # Rewinding to an answer from before the fork stays in the fork, and so can be taken back there.
+    page.get_by_role("button", name="Rewind to here").first.click()
+    dialog.get_by_role("button", name="Rewind").click()
+    expect(answers).to_have_text(["Wrote one."])
+    page.get_by_role("button", name="Timeline").click()
+    dialog.get_by_role("button", name="Take back the last restore").click()
+    dialog.get_by_role("button", name="Redo").click()
+    expect(answers).to_have_count(2)
+    project.do("drop", "other")
+    expect(page.get_by_role("treeitem", name="other")).to_have_count(0)
+
+
+def test_the_user_always_sees_where_they_are(project, dsh, page):
+    dock, dialog = page.locator(".tmfs-dock"), page.locator(".tmfs-dialog")
+    answers = page.get_by_text("Did ", exact=False).and_(page.locator("p"))
+    first = open_page(page, dsh, project)
+    long_prompt = "Please tidy up the whole of this project for me"
+    dsh.turn(first, long_prompt, [bash("rm .env; echo '-- comment' > q.sql")], "Did one.")
+    dsh.turn(first, "SECOND", [write("two", "2\n")], "Did two.")
+
+    # A preview shows an ignored file in the page, and leaves nothing behind.
+    page.get_by_role("button", name="Timeline").click()
+    dialog.get_by_role("button", name="Undo").last.click()
+    expect(dialog).to_contain_text("+TOKEN=1")
+    expect(dialog.get_by_text("--- comment", exact=True)).to_have_class("tmfs-bad")
+    expect(dialog.get_by_text("--- a/q.sql", exact=True)).to_have_class("tmfs-strong")
+    dialog.get_by_role("button", name="Cancel").click()
+    dsh.turn(first, "THIRD", "Did three.")
+    expect(answers).to_have_count(3)
+    expect(page.locator("[data-tmfs]")).to_have_count(0)
+    assert "dsh_session_log" in dsh.model.received and "TOKEN=1" not in dsh.model.received
+
+    # Prompts and refusals are shown whole, and advice is for this page.
+    send(page, "/tm-list 50")
+    listing = page.locator("[data-tmfs=tm-list] .tmfs-output")
+    expect(listing).to_contain_text(long_prompt)
+    assert listing.evaluate("box => box.scrollWidth <= box.clientWidth")
+    send(page, "/tm-undo 9")
+    expect(page.locator("[data-tmfs=tm-undo]").get_by_role("alert")).to_contain_text("`/tm-list")
+
+    # The page follows a restore from the dashboard, and the replaced session leads to the live one.
+    second = Api(project).post("undo").json["session"]
+    expect(answers).to_have_count(2)
+    assert shown(page) == second
+    expect(dock).to_contain_text("Undid turn 3")
+    expect(page.get_by_role("treeitem").filter(has_text="Please tidy")).to_have_count(2)
+    page.get_by_role("treeitem", name="(replaced)").click()
+    expect(dock).to_contain_text("A restore replaced this session")
+    expect(page.locator("[contenteditable=true]")).to_have_count(0)
+    dock.get_by_role("button", name="Go to the live session").click()
+    expect(answers).to_have_count(2)
+
+    # A warning is shown where the user lands.
+    project.human("echo mine >> two")
+    send(page, "/tm-undo --preserve-hand-edits")
+    expect(answers).to_have_count(1)
+    expect(dock).to_contain_text("two  edited by bash")
+
+    # A session without turns still shows results, errors and the timeline.
+    project.json("undo")
+    expect(dock).to_contain_text("Undid turn 1")
+    expect(answers).to_have_count(0)
+    empty = shown(page)
+    send(page, "/tm-list 50")
+    expect(dock).to_contain_text("newest first")
+    send(page, "/tm-undo 1")
+    expect(dock.get_by_role("alert")).to_contain_text("UNDO_TARGET_NOT_FOUND")
+    page.get_by_role("button", name="Timeline").click()
+    dialog.get_by_role("button", name="Take back the last restore").click()
+    dialog.get_by_role("button", name="Redo").click()
+    expect(answers).to_have_text(["Did one."])
+    assert until(lambda: shown(page)) != empty

@@ -5,10 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from datetime import UTC, datetime
 
 import pytest
+from inotify_simple import INotify, flags
 from scripted.dsh import until
 from support.space import kill
 
@@ -99,7 +99,11 @@ def test_an_interruption_in_the_transcript_ends_the_turn(claude, space, tmp_path
             print(json.dumps(entry, separators=(",", ":")), file=transcript)
 
     interrupt(datetime(2020, 1, 1, tzinfo=UTC))
-    time.sleep(0.3)
+    with INotify() as watch:
+        watch.add_watch(tmp_path / "transcript", flags.OPEN)
+        # When the transcript is opened for the second time, its old line has been read and acted on.
+        assert watch.read(30_000) and watch.read(30_000)
+    assert space.do("status")["running"] == ["claude-1"]
     claude.tool("PreToolUse", "Bash", "shell", {"command": "touch made"})
     space.human("touch made")
     interrupt(datetime.now(UTC))

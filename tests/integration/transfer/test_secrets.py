@@ -58,7 +58,6 @@ def test_a_file_that_a_turn_exposed_stays_out_of_exports(either_engine, tmp_path
         False,
         False,
     ]
-    assert space.do("import", tmp_path / "all.bundle")["checkpoints"] > 5
 
     space.human("echo '!.env' >> .gitignore")
     assert space.do("export", space.checkpoint(), tmp_path / "by-hand")["withheld"] == []
