@@ -253,10 +253,10 @@ class Capturer:
             entry = trees.lookup(self._engine, tree, path)
             return entry is None or entry.kind is Kind.IGNORED
 
-        paths = filter(is_ignored, self._ledger.writes.paths() if self._scan else self._suspects)
-        found = list(
-            unseen.changed_unseen(self._ledger, self._source.root, self._ledger.writes.last_of(paths))
-        )
+        writes = self._ledger.writes
+        last_rows = writes.last_of_all() if self._scan else writes.last_of(self._suspects)
+        changed = unseen.changed_unseen(self._ledger, self._source.root, last_rows)
+        found = [row for row in changed if is_ignored(row[0].path)]
         pending = (
             self._source.tracker.written_since_barrier([write.path for write, _ in found]) if found else ()
         )

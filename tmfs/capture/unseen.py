@@ -22,20 +22,25 @@ Row = tuple[Write, Author]
 def changed_unseen(ledger: Ledger, root: int, last_rows: Iterable[WriteRow]) -> Iterator[Row]:
     """A row for each path whose stat data says that it has changed since its last row."""
     for last in last_rows:
-        if not _was_seen(last.author):
+        if not _was_seen(last):
             continue
         try:
-            status = _status(root, last.path)
+            # The first look is quick, but follows symlinks on the way.
+            if _difference(ledger, last, files.lstat_or_none(last.path, root)) and (
+                op := _difference(ledger, last, _status(root, last.path))
+            ):
+                yield _unobserved(time.time(), op, last.path)
         except PermissionError:
             continue  # a restore cannot read it either, so nothing is worked out from it
-        if status is None:
-            op = None if last.op in REMOVALS else Op.DELETE
-        elif last.op in REMOVALS:
-            op = Op.CREATE
-        else:
-            op = Op.WRITE if _changed_at(status) > _seen_until(ledger, last) + ROW_SLACK_SECONDS else None
-        if op:
-            yield _unobserved(time.time(), op, last.path)
+
+
+def _difference(ledger: Ledger, last: WriteRow, status: os.stat_result | None) -> Op | None:
+    if last.op in REMOVALS:
+        return Op.CREATE if status else None
+    if status is None:
+        return Op.DELETE
+    changed = _changed_at(status) - ROW_SLACK_SECONDS
+    return Op.WRITE if changed > last.time and changed > _seen_until(ledger, last) else None
 
 
 def with_unseen(writes: Writes, rows: list[Row]) -> Iterator[Row]:
@@ -67,7 +72,7 @@ def _status(root: int, path: bytes) -> os.stat_result | None:
         raise
 
 
-def _was_seen(author: Author) -> bool:
+def _was_seen(author: Author | WriteRow) -> bool:
     """Only the rows of a writer or a restore can depend on the next version."""
     return author.writer is not None or author.restore is not None
 

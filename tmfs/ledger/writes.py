@@ -180,6 +180,11 @@ class Writes:
         sql = "SELECT DISTINCT path FROM writes WHERE id <= ? AND +workspace = ? AND substr(before, 2, 1) IN (?, ?)"
         return self._db.all(bytes, sql, last, self._workspace, *marks)
 
+    def last_of_all(self) -> list[WriteRow]:
+        """The newest write to each path."""
+        newest = "SELECT max(id) FROM writes WHERE workspace = ? GROUP BY path"
+        return self._db.all(_row, f"SELECT {_COLUMNS} FROM writes WHERE id IN ({newest})", self._workspace)
+
     def last_of(self, paths: Iterable[bytes]) -> Iterator[WriteRow]:
         """The newest write to each of `paths` that has one."""
         sql = f"SELECT {_COLUMNS} FROM writes WHERE workspace = ? AND path = ? ORDER BY id DESC"

@@ -54,7 +54,8 @@ def choose(
         # A build tool may also run scripts that destroy a small file which nobody can make again.
         if not is_dependency and sizes.get(row.before.data, 0) <= SMALL:
             return _Rank.SMALL
-        if is_dependency or row.building:
+        # Compilers write whole files. Ranges are a database's, such as that of a server which `make` started.
+        if is_dependency or (row.building and row.before.was is Was.KEPT):
             return _Rank.LAST_REGENERABLE if is_last else _Rank.REGENERABLE
         return _Rank.LAST_LARGE if is_last else _Rank.LARGE
 
