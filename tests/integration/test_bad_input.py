@@ -15,7 +15,7 @@ from tmfs.commands.spec import Takes
 from tmfs.commands.table import COMMANDS
 from tmfs.effects.detection import remote_commands
 from tmfs.errors import TmfsError
-from tmfs.fs.overlay.upper_layer import LayerLog
+from tmfs.fs.overlay.layer_log import LayerLog
 from tmfs.git.ignore_rules import Rules
 from tmfs.ledger import spool
 from tmfs.paths import printable

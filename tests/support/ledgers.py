@@ -33,7 +33,7 @@ def add_checkpoint(ledger, kind="manual", **columns):
     return checkpoint
 
 
-def add_turn(ledger, session="s", agent=(1, 1), outcome="success"):
+def add_turn(ledger, session="s", agent=(1, 1), outcome="success", **of_checkpoints):
     """With its checkpoints, at the end of its conversation."""
     turns = ledger.turns
     previous, opening = turns.turn(turns.position(session).turn), ledger.checkpoints.next_id()
@@ -42,11 +42,11 @@ def add_turn(ledger, session="s", agent=(1, 1), outcome="success"):
         0, ledger.workspace, session, session, previous and previous.id, number, "", None, *agent, opening
     )
     turn = turns.add(turn)
-    add_checkpoint(ledger, "turn-start", turn=turn.id)
+    add_checkpoint(ledger, "turn-start", turn=turn.id, **of_checkpoints)
     turns.touch_session(session, session, "test")
     turns.move(session, opening + 1, Position(turn.id, session, None))
     if outcome != "running":
-        closing = add_checkpoint(ledger, "turn-end", turn=turn.id)
+        closing = add_checkpoint(ledger, "turn-end", turn=turn.id, **of_checkpoints)
         turns.finish(turn := turn._replace(outcome=Outcome(outcome), closing=closing.id))
     return turn
 

@@ -1,5 +1,6 @@
 """Telling a model what went wrong in earlier attempts. The text is built by fixed rules, not by a model."""
 
+import itertools
 from typing import NamedTuple
 
 from tmfs.agents.authors import shorten
@@ -80,10 +81,12 @@ class Advisor:
         """
         if not self._settings.inject_reflection:
             return None
-        seen = {turn.id for turn in self._ledger.turns.lineage(position.turn if position else None)}
+        attempts = self.attempts_from(checkpoint)
+        shown = self._ledger.turns.lineage(position.turn if position and attempts else None)
+        seen = {turn.id for turn in itertools.takewhile(lambda turn: turn.id >= attempts[0].id, shown)}
         turns = [
             turn
-            for turn in self.attempts_from(checkpoint)
+            for turn in attempts
             if turn.id not in seen or turn.id == checkpoint.turn
             if timeline in (None, turn.timeline) or turn.workspace != self._ledger.workspace
         ]

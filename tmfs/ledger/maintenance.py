@@ -83,7 +83,10 @@ class Maintenance:
         self._db.run("UPDATE workspaces SET horizon = max(horizon, ?) WHERE name = ?", horizon, workspace)
 
     def remove_unreferenced(self) -> None:
-        """Delete the rows that only pruned checkpoints and writes referred to."""
+        """Delete the rows that only pruned checkpoints and writes referred to.
+
+        A restore stays as long as any earlier write does, since it may be the record that one was taken out.
+        """
         self._db.run(
             """DELETE FROM writes WHERE workspace IN (SELECT name FROM workspaces WHERE dropped IS NOT NULL)
                 AND workspace NOT IN (SELECT workspace FROM checkpoints);
@@ -96,7 +99,10 @@ class Maintenance:
             DELETE FROM calls WHERE turn NOT IN (SELECT id FROM turns);
             DELETE FROM turn_paths WHERE turn NOT IN (SELECT id FROM turns);
             DELETE FROM restores WHERE state IN ('done', 'failed') AND rescue NOT IN (SELECT id FROM checkpoints)
-                AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL);
+                AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL)
+                AND id NOT IN (SELECT restores.id FROM restores JOIN (
+                    SELECT workspace, min(id) AS oldest FROM writes GROUP BY workspace
+                ) USING (workspace) WHERE position >= oldest);
             DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL);
             DELETE FROM plans"""
         )
@@ -104,7 +110,7 @@ class Maintenance:
     def remove_workspace(self, name: str) -> None:
         """Delete a fork and all that it recorded."""
         with self._db.transaction():
-            for table in ("checkpoints", "files", "writes", "notices"):
+            for table in ("checkpoints", "files", "writes", "restores", "plans", "notices"):
                 self._db.run(f"DELETE FROM {table} WHERE workspace = ?", name)
             self._db.run("DELETE FROM workspaces WHERE name = ?", name)
 

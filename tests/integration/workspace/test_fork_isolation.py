@@ -111,3 +111,10 @@ def test_what_a_fork_has_checkpointed_is_its_own(space, script, directory):
     fork.do("mount")
     assert trees.exact(fork / directory) == held
     assert (fork / directory / "more/large").read_bytes() == large
+
+
+def test_a_fork_can_write_far_down_a_tree(spaces):
+    path = "d/" * 400 + "file"
+    fork = spaces({path: "old\n"}, git=False).fork()
+    fork.human(f"echo new > {path}")
+    assert (fork / ".tm/checkpoints" / fork.checkpoint() / path).read_text() == "new\n"

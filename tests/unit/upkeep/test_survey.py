@@ -6,6 +6,7 @@ from support.ledgers import add_checkpoint, add_turn
 
 from tmfs.ledger.effects import Effect, EffectStatus
 from tmfs.ledger.events import ABSENT, Op, Write
+from tmfs.ledger.restores import RestoreCommand, RestoreState, Reversal
 from tmfs.ledger.writes import Author, Evidence
 from tmfs.upkeep.pruning import RECENT_RESCUE_SECONDS, Survey
 
@@ -49,6 +50,20 @@ def test_writes_go_up_to_the_oldest_checkpoint_that_can_still_be_undone_from(led
     )
     assert Survey(ledger).horizons([going]) == {"main": staying.captured}
     assert Survey(ledger).horizons([]) == {"main": 0}
+
+
+def test_a_restore_stays_while_a_write_that_it_took_out_does(ledger):
+    rescue = write_and_checkpoint(ledger, kind="rescue")
+    facts = {"timeline": None, "reverses": None, "moved": False, "staging": b"", "steps": []}
+    id = ledger.restores.begin(RestoreCommand.UNDO, target=rescue.id, rescue=rescue.id, **facts).id
+    ledger.restores.commit(id, rescue.captured, [Reversal((rescue.captured,), ())], b"")
+    ledger.restores.advance(id, RestoreState.DONE)
+    ledger.maintenance.remove_checkpoints([rescue])
+    ledger.maintenance.remove_unreferenced()
+    assert ledger.restores.find(id)
+    ledger.maintenance.remove_writes("main", rescue.captured)
+    ledger.maintenance.remove_unreferenced()
+    assert ledger.restores.find(id) is None
 
 
 def test_children_of_removed_checkpoints_join_the_nearest_ancestor(ledger):

@@ -9,7 +9,6 @@ import itertools
 import os
 import shutil
 import stat
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -18,67 +17,17 @@ from tmfs.fs.backing import STORED_NUMBERS, RealDirectory
 from tmfs.fs.deferred import Slow
 from tmfs.fs.nodes import LONG, SHORT, failure
 from tmfs.fs.overlay import git_index
+from tmfs.fs.overlay.layer_log import LayerLog
 from tmfs.fs.overlay.links import Links
 from tmfs.fs.overlay.lower_layer import Lower
-from tmfs.paths import join, split
+from tmfs.paths import ancestors, join, split
 from tmfs.system import files
 from tmfs.system.syscalls import RENAME_EXCHANGE
 
 # In an inherited directory that was renamed: a symlink whose text is "/" and its path in the lower layer.
 ORIGIN = b".tmfs-origin"
 _LARGEST_INLINE_COPY = 256 << 10
-_RECORD = struct.Struct("<QQH")
 _EXTRA_STATUS = ("st_atime_ns", "st_mtime_ns", "st_ctime_ns", "st_blksize", "st_blocks", "st_rdev")
-
-
-class LayerLog:
-    """Which lower paths are hidden, and which inode number each copied file goes by.
-
-    A record is an upper inode and its number, or two zeros; then the length and bytes of a path to hide.
-    """
-
-    def __init__(self, path: str) -> None:
-        self.hidden: set[bytes] = set()
-        self.numbers: dict[int, int] = {}
-        self._inodes: dict[int, int] = {}
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        records = b"".join(files.read_chunks(self._descriptor, os.fstat(self._descriptor).st_size))
-        self._end = 0
-        while (start := self._end + _RECORD.size) <= len(records):
-            inode, number, length = _RECORD.unpack_from(records, self._end)
-            if start + length > len(records):
-                break  # torn by a crash
-            self._apply(inode, number, records[start : start + length])
-            self._end = start + length
-        os.ftruncate(self._descriptor, self._end)
-        self._synced = 0
-
-    def hide(self, path: bytes) -> None:
-        self._append(0, 0, path)
-
-    def renumber(self, inode: int, number: int) -> None:
-        self._append(inode, number, b"")
-
-    def sync(self) -> None:
-        if (end := self._end) != self._synced:
-            os.fdatasync(self._descriptor)
-            self._synced = end
-
-    def _append(self, inode: int, number: int, path: bytes) -> None:
-        record = _RECORD.pack(inode, number, len(path)) + path
-        if os.pwrite(self._descriptor, record, self._end) < len(record):
-            os.ftruncate(self._descriptor, self._end)
-            raise failure(errno.ENOSPC)
-        self._end += len(record)
-        self._apply(inode, number, path)
-
-    def _apply(self, inode: int, number: int, path: bytes) -> None:
-        if path:
-            self.hidden.add(path)
-        elif inode:
-            if self.numbers.get(earlier := self._inodes.get(number, 0)) == number:
-                del self.numbers[earlier]  # a copy that never got its name
-            self.numbers[inode], self._inodes[number] = number, inode
 
 
 class Overlay(RealDirectory):
@@ -108,9 +57,10 @@ class Overlay(RealDirectory):
         return None if (lower := join(above, name)) in self._log.hidden else lower
 
     def _merged_with(self, directory: bytes) -> bytes | None:
-        if directory not in self._merged:
-            origin = self._origin(directory)
-            self._merged[directory] = self._beneath(directory) if origin is None else origin
+        unknown = itertools.takewhile(lambda path: path not in self._merged, _upward(directory))
+        for path in reversed(list(unknown)):
+            origin = self._origin(path)
+            self._merged[path] = self._beneath(path) if origin is None else origin
         return self._merged[directory]
 
     def _origin(self, directory: bytes) -> bytes | None:
@@ -220,8 +170,13 @@ class Overlay(RealDirectory):
     # Copying up
 
     def make_writable(self, path: bytes, *, content: bool = True) -> bool:
-        if self.is_on_disk(path):
-            return False
+        missing = list(itertools.takewhile(lambda each: not self.is_on_disk(each), _upward(path)))
+        for each in reversed(missing):
+            self._copy_up(each, content)
+        return bool(missing)
+
+    def _copy_up(self, path: bytes, content: bool) -> None:
+        """Its directory must be in the upper directory already."""
         lower = self._existing_beneath(path)
         if (status := self._lower.lstat(lower)) is None:
             raise failure(errno.ENOENT)
@@ -237,7 +192,6 @@ class Overlay(RealDirectory):
                 os.utime(copy, ns=times, follow_symlinks=False)
                 self._log.renumber(os.lstat(copy).st_ino, status.st_ino)
                 os.rename(copy, path, dst_dir_fd=self.root)
-        return True
 
     def take_over(self, path: bytes, copied: Callable[[bytes], None]) -> None:
         """Stop `path` from following the parent's live files. `copied` is told of each path that is copied up.
@@ -387,3 +341,8 @@ class Overlay(RealDirectory):
     def _is_directory(self, path: bytes) -> bool:
         status = self._stored_status(path)
         return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def _upward(path: bytes) -> Iterator[bytes]:
+    """A path and the directories above it. Walking these in a loop lets a tree be of any depth."""
+    return itertools.chain([path], ancestors(path))
