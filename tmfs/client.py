@@ -21,7 +21,7 @@ def resolve_directory(given: str | None) -> str:
     if not os.path.isabs(directory):
         try:
             directory = os.path.join(os.getcwd(), directory)
-        except OSError:  # the shell is inside a mount that has gone, or a directory that was deleted
+        except OSError:  # The shell is inside a mount that has gone, or a directory that was deleted.
             # Only a shell keeps PWD true, so it may find a workspace but never start one.
             if locate(last := os.environ.get("PWD", "/")) is None:
                 raise TmfsError(

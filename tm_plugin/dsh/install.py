@@ -16,6 +16,8 @@ from tmfs.system import files, programs
 
 
 class HomePatch:
+    """The user's `cordis.patch.yml`, in which tmfs changes only its own rows."""
+
     def __init__(self) -> None:
         self.path = Path(programs.dsh_home(), "cordis.patch.yml").resolve()
         self._yaml = YAML()
@@ -50,7 +52,7 @@ class HomePatch:
 
     def save(self) -> None:
         output = io.BytesIO()
-        if self._comments_only or not self.rows:  # the YAML library keeps comments only beside rows
+        if self._comments_only or not self.rows:  # The YAML library keeps comments only beside rows.
             lines = self._text.decode(errors="replace").lstrip("\ufeff").splitlines()
             output.write("".join(f"{line}\n" for line in lines if line.startswith("#")).encode())
         self._yaml.dump(self.rows or [], output)

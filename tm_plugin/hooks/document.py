@@ -21,7 +21,10 @@ class _Member(NamedTuple):
 
 
 class Document:
-    """`remove` exactly reverses `append`. Raises `json.JSONDecodeError` for text that is not JSON."""
+    """The text of a JSON file, which may have comments. `remove` exactly reverses `append`.
+
+    It raises `json.JSONDecodeError` for text that is not JSON.
+    """
 
     def __init__(self, text: str) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
@@ -31,7 +34,7 @@ class Document:
 
     def _load(self, text: str) -> None:
         self.text = text
-        # The same positions, with spaces for the comments.
+        # Comments become spaces, so that every position stays the same.
         self._bare = _STRING_OR_IGNORED.sub(lambda m: m[1] or re.sub(r"[^\n]", " ", m[0]), text)
         self.value: Any = json.loads(self._bare)
 
@@ -53,7 +56,7 @@ class Document:
 
     def _find(self, path: Path) -> _Member:
         found = _Member(0, self._skip(0), self._skip(0), len(self._bare.rstrip()))
-        for key in path:  # of two members with one name, the last counts
+        for key in path:  # Of two members with one name, the last counts.
             found = [member for member in self._members(found.value_start) if member.key == key][-1]
         return found
 
@@ -69,7 +72,7 @@ class Document:
         self._load(self.text[:last] + "," * bool(members) + self.text[last:end] + added + self.text[end:])
 
     def _format(self, value: object) -> str:
-        if value in ({}, []):  # see `is_hollow`
+        if value in ({}, []):  # `is_hollow` relies on this.
             return "\n".join(json.dumps(value))
         return json.dumps(value, indent=self._indent, ensure_ascii=False)
 
@@ -78,7 +81,7 @@ class Document:
         start = len(text[: member.start].rstrip())
         before, after = self._bare[: member.start].rstrip(), self._bare[member.end :].lstrip()
         if text[start - 1] != self._bare[start - 1] and not re.match(r",?[ \t]*\r?\n", text[member.end :]):
-            start = member.start  # the line break ends a comment, and none follows to take its place
+            start = member.start  # This line break ends a comment, so it has to stay.
         if after.startswith(","):
             comma = len(text) - len(after)
             self._load(text[:start] + text[member.end : comma] + text[comma + 1 :])
@@ -88,6 +91,6 @@ class Document:
             self._load(text[:start] + text[member.end :])
 
     def is_hollow(self, path: Path) -> bool:
-        """Whether only blank space is left inside. One that had nothing at all in it, like `{}`, was there before."""
+        """Tell whether removals have left only blank space inside. A bare `{}` was the user's, and is not hollow."""
         member = self._find(path)
         return self.text[member.value_start + 1 : member.end - 1].isspace()

@@ -16,7 +16,7 @@ def _runs_this_hook(pid: int) -> bool:
 
 
 def agent() -> int:
-    """The hook takes its shell's place, so this is its parent, unless the user has a wrapper in between."""
+    """Find the agent's process. It is the hook's parent, unless the user has put a wrapper in between."""
     pid = os.getppid()
     while _runs_this_hook(pid) and (fields := processes.stat_fields(pid)):
         pid = int(fields[1])
@@ -32,7 +32,7 @@ def child_writing_to(agent: int, suffix: str) -> int | None:
 
 
 def wait_for_other_hooks(agent: int) -> None:
-    """A formatter that runs beside this hook is part of the edit. The agent is waiting for it anyway."""
+    """Wait for the agent's other hooks, so that what a formatter among them writes is part of the edit."""
     started, together = processes.identify(os.getpid()).started, _TOGETHER_SECONDS * os.sysconf("SC_CLK_TCK")
     others = [
         child

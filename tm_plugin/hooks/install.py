@@ -20,15 +20,17 @@ _ALIASES = {"claude-code": "claude", "gemini-cli": "gemini", "codex-cli": "codex
 
 
 def hook_command(agent: str) -> str:
-    """Harmless once tmfs is removed, and deaf to the project's own modules and PYTHONPATH."""
+    """Return the hook's shell line. It does nothing once tmfs is removed, and imports nothing from the project."""
     python = shlex.quote(sys.executable)
     return f"test -x {python} || exit 0; exec {python} -E -P -m {MODULE} {agent}"
 
 
 class Settings:
+    """An agent's settings file, in which tmfs changes only its own hooks."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._real = Path(os.path.realpath(path))  # a link stays a link
+        self._real = Path(os.path.realpath(path))  # A link to the file stays a link.
         try:
             text = self._real.read_bytes().decode() if os.path.lexists(self._real) else ""
             self._original = text if text.strip("\ufeff \t\r\n") else _NEW_FILE
@@ -56,7 +58,7 @@ class Settings:
         return self._document.value.get("hooks", {})
 
     def _ours(self, event: str) -> Iterator[tuple[int, int]]:
-        """The group and place of each tmfs hook, whichever installation put it there."""
+        """Find the group and place of each tmfs hook, whichever installation put it there."""
         groups = self._hooks.get(event)
         for number, group in enumerate(groups if isinstance(groups, list) else ()):
             hooks = group.get("hooks") if isinstance(group, dict) else None
@@ -81,7 +83,7 @@ class Settings:
             if not isinstance(self._hooks[event], list):
                 raise self._refusal(f'"{event}" under "hooks" is not a list')
             hook = {"type": "command", "command": hook_command(agent), "timeout": protocol.timeout(event)}
-            # One that is right stays where it is, since Codex's trust goes by position.
+            # A hook that is already right is not moved, since Codex trusts hooks by their position.
             if [self._hooks[event][number]["hooks"][place] for number, place in self._ours(event)] != [hook]:
                 self._clear(event)
                 document.append(("hooks", event), {"hooks": [hook]})
@@ -93,7 +95,7 @@ class Settings:
                 self._document.remove(path)
 
     def save(self) -> bool:
-        """False if there is nothing to change."""
+        """Write the file, or return False if there is nothing to change."""
         text, real = self._document.text, self._real
         if text == self._original:
             return False
@@ -105,7 +107,7 @@ class Settings:
         real.parent.mkdir(parents=True, exist_ok=True)
         mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else 0o600
         files.save(os.fspath(real), text.encode(), mode)
-        real.chmod(mode)  # the umask may have taken some of it
+        real.chmod(mode)  # The umask may have cleared some of its bits.
         return True
 
 

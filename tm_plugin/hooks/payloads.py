@@ -8,7 +8,7 @@ from tm_plugin.hooks import family
 from tm_plugin.hooks.protocols import PROTOCOLS
 from tmfs.paths import without_surrogates
 
-# Twice what the ledger keeps: it hides secrets before it cuts, and half a secret may not look like one.
+# This is twice what the ledger keeps. It masks secrets before it cuts, and half a secret may not look like one.
 _LONGEST_TEXT = 4000
 _MOST_TARGETS = 10_000
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 
 def translate(agent: str, payload: Json) -> Json | None:
-    """None for an event that says nothing about files."""
+    """Return the orchestrator's `Event` for a payload, or None if it says nothing about files."""
     protocol, name = PROTOCOLS[agent], _text(payload, "hook_event_name")
     if not name:
         raise ValueError(f"{protocol.title} sent no hook_event_name.")
@@ -34,7 +34,7 @@ def translate(agent: str, payload: Json) -> Json | None:
         return None
     if not (session := _text(payload, "session_id")):
         raise ValueError(f"{protocol.title} sent {name} with no session_id.")
-    if worker and kind in ("prompt", "stop"):  # a subagent's work is part of its parent's turn
+    if worker and kind in ("prompt", "stop"):  # A subagent's work is part of its parent's turn.
         kind = "idle"
     event: Json = {"kind": kind, "agent": agent, "session": session, "pid": family.agent(), "worker": worker}
     if protocol.interruption and not worker and (path := _text(payload, "transcript_path")):

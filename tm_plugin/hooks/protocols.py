@@ -11,17 +11,19 @@ _BRIEF_SECONDS = 3
 
 
 class Protocol(NamedTuple):
+    """How one agent configures and calls its hooks."""
+
     title: str
     # The settings file is at `settings`, below the directory in this variable or else the default one.
     home_variable: str
     default_home: str
     settings: str
-    # The agent's events, each with its kind in `tmfs.agents.hook_events`.
+    # The agent's events, each with its `Event.kind` of tmfs.protocol.requests.
     events: dict[str, str]
     # Tools that need no checkpoint. One that starts a subagent is among them: the subagent's calls are reported.
     read_only: str
     after_install: str
-    # Set for hooks. Unlike the payload's `cwd`, it stays put when the model changes directory.
+    # The agent sets it to the project's directory. Unlike the payload's `cwd`, it stays put when the model changes directory.
     project_variable: str = ""
     # What its transcript says when the user interrupts, for an agent that has no event for that.
     interruption: str = ""

@@ -41,7 +41,7 @@ def attach_plugin(terminal: Terminal, settings: str) -> Answer:
 
 
 def doctor(terminal: Terminal, error: TmfsError) -> Answer:
-    from tmfs.commands.handlers import doctor as diagnosis  # it loads as much as an orchestrator does
+    from tmfs.commands.handlers import doctor as diagnosis  # This imports as much as an orchestrator does.
 
     return _answer(terminal, diagnosis.without_orchestrator(_state(terminal), error))
 

@@ -90,7 +90,7 @@ class _Formatter(logging.Formatter):
 
 
 class _Handler(logging.handlers.WatchedFileHandler):
-    """A full disk or a deleted directory costs the line, and nothing else."""
+    """Drops a line that cannot be written, so that a full disk or a deleted directory stops nothing."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
