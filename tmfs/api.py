@@ -32,19 +32,22 @@ __all__ = [
     "Restored",
     "TmfsError",
     "Turn",
+    "Version",
     "Workspace",
     "Write",
 ]
 
 AnyPath = str | os.PathLike[str]
-Mode = Literal["safe", "merge", "force"]
+Mode = Literal["safe", "merge", "force-conflicts", "force"]
 
 _AGENT = "python"
-# Twice what the ledger keeps: it hides secrets before it cuts, and half a secret may not look like one.
+# This is twice what the ledger keeps. It hides secrets before it cuts, and half a secret may not look like one.
 _LONGEST_TEXT = 4000
 
 
 class Checkpoint(NamedTuple):
+    """The workspace's files at one moment. One that was taken during a turn names that turn."""
+
     id: str
     parent: str | None
     branch: str
@@ -52,7 +55,7 @@ class Checkpoint(NamedTuple):
     time: float
     label: str | None
     changed: int
-    # Each path that could not be read, or not at rest, with the reason.
+    # The reason for each path that could not be read, or that changed while it was read.
     incomplete: dict[str, str]
     session: str | None
     turn: int | None
@@ -62,6 +65,8 @@ class Checkpoint(NamedTuple):
 
 
 class Write(NamedTuple):
+    """One operation on a path, and who made it."""
+
     op: str
     path: str
     time: float
@@ -75,14 +80,32 @@ class Write(NamedTuple):
 
 
 class Change(NamedTuple):
+    """What a restore does to one path. Its `status` is added, deleted, modified or renamed."""
+
     path: str
     status: str
     type: str
-    # Only in a preview.
+    # Only a preview has diffs.
     diff: str | None
+    renamed_from: str | None = None
+
+
+class Version(NamedTuple):
+    """An earlier version of a path, which lasted until `time`. If it was not `kept`, `reason` says why."""
+
+    id: str
+    time: float
+    checkpoint: str | None
+    size: int
+    files: int
+    kept: bool
+    reason: str | None
+    ended_by: str
 
 
 class Preview(NamedTuple):
+    """What a restore would do. Pass the restore this `plan` to do exactly that, or nothing."""
+
     plan: str | None
     changes: list[Change]
     # These three give each path's reason.
@@ -92,9 +115,13 @@ class Preview(NamedTuple):
     notes: list[str]
     # What doing it would raise.
     refusal: TmfsError | None
+    # For each path in `left` that a command could put back, that command.
+    commands: dict[str, str]
 
 
 class Restored(NamedTuple):
+    """What a restore did, and what it left."""
+
     # The checkpoints just after it and just before.
     id: str
     rescue: str
@@ -102,9 +129,15 @@ class Restored(NamedTuple):
     not_kept: dict[str, str]
     left: dict[str, str]
     notes: list[str]
+    # The restore's own id, for `redo` and `finish`.
+    restore: str
+    # For each path in `left` that a command could put back, that command. Run it in the workspace's root.
+    commands: dict[str, str]
 
 
 class RestoreOptions(TypedDict, total=False):
+    """The flags that restores share."""
+
     mode: Mode
     preserve_hand_edits: bool
     delete_new_ignored: bool
@@ -121,7 +154,7 @@ class _Span:
 
     @property
     def variables(self) -> dict[str, str]:
-        """In a subprocess's environment, these credit it even if it detaches or other calls overlap."""
+        """Put these in a subprocess's environment, and its writes count even if it detaches or other calls overlap."""
         return {RUN_VARIABLE: self._stamp}
 
     def fail(self, error: str) -> None:
@@ -148,13 +181,18 @@ class _Span:
 
 
 class Call(_Span):
+    """A tool call that is under way. Its `id` is what `Workspace.revert` takes."""
+
     def __init__(self, location: Location, stamp: str, id: str) -> None:
         super().__init__(location, stamp)
         self.id = id
 
 
 class Turn(_Span):
-    """It is also a call around all the others, which takes the writes that none of them does."""
+    """A turn that is under way.
+
+    It is also recorded as a call around all of its other calls, which gets the writes that none of them claims.
+    """
 
     def __init__(self, location: Location, session: str, begun: dict[str, Any], prompt: str) -> None:
         self.session = session
@@ -201,7 +239,7 @@ class Turn(_Span):
 
 @contextmanager
 def running_turn(location: Location, agent: str, named: str | None, prompt: str) -> Iterator[Turn]:
-    """Unnamed turns share a session, so that `undo 2` covers two. One that overlaps another gets its own."""
+    """Run a turn. Unnamed turns share a session, so that `undo 2` covers two of them, unless they overlap."""
     session, prompt, attempt = _sendable(named or agent).strip(), _free_text(prompt), 1
     while True:
         try:
@@ -269,15 +307,15 @@ class Workspace:
         return _typed(Checkpoint, self._command("checkpoint", label=label))
 
     def list(self, limit: int = 20, *, calls: bool = False) -> builtins.list[Checkpoint]:
-        """Newest first. `calls` includes the checkpoints before tool calls."""
+        """List checkpoints, newest first. `calls` includes the checkpoints before tool calls."""
         return [_typed(Checkpoint, c) for c in self._command("list", limit=limit, all=calls)["checkpoints"]]
 
     def blame(self, path: AnyPath, limit: int = 100) -> builtins.list[Write]:
-        """Newest first."""
+        """List the writes to a path and below it, newest first."""
         return [_typed(Write, w) for w in self._command("blame", path=os.fspath(path), limit=limit)["writes"]]
 
     def preview(self, checkpoint: str, *, mode: Mode | None = None) -> Preview:
-        """What `rewind` would do. Pass it the `plan` to do exactly that, or nothing."""
+        """Show what `rewind` would do."""
         return _typed(Preview, self._command("preview", checkpoint=checkpoint, mode=mode))
 
     def preview_undo(self, turns: int = 1, *, mode: Mode | None = None) -> Preview:
@@ -286,21 +324,38 @@ class Workspace:
     def undo(self, turns: int = 1, **options: Unpack[RestoreOptions]) -> Restored:
         return _typed(Restored, self._command("undo", count=turns, **options))
 
-    def redo(self, **options: Unpack[RestoreOptions]) -> Restored:
-        return _typed(Restored, self._command("redo", **options))
+    def redo(self, restore: str | None = None, **options: Unpack[RestoreOptions]) -> Restored:
+        """Take back the restore with this id, or else the last one."""
+        return _typed(Restored, self._command("redo", restore=restore, **options))
+
+    def finish(self, restore: str, *paths: AnyPath, **options: Unpack[RestoreOptions]) -> Restored:
+        """Put back what a restore left, or only these paths of it."""
+        return _typed(Restored, self._command("finish", restore=restore, paths=_texts(paths), **options))
+
+    def versions(self, path: AnyPath) -> builtins.list[Version]:
+        """List the earlier versions of a file or directory, newest first."""
+        found = self._command("recover", path=os.fspath(path), list=True)["versions"]
+        return [_typed(Version, version) for version in found]
+
+    def recover(self, path: AnyPath, at: str | None = None) -> Restored:
+        """Bring back the version or checkpoint `at` of a path, or else its last version."""
+        return _typed(Restored, self._command("recover", path=os.fspath(path), at=at))
 
     def rewind(self, checkpoint: str, **options: Unpack[RestoreOptions]) -> Restored:
         return _typed(Restored, self._command("rewind", checkpoint=checkpoint, **options))
 
     def revert(
         self,
-        *,
+        *paths: AnyPath,
         turn: int | None = None,
         call: str | None = None,
         all: bool = False,
         **options: Unpack[RestoreOptions],
     ) -> Restored:
-        return _typed(Restored, self._command("revert", turn=turn, call=call, all=all, **options))
+        """Take out one turn, one call or the whole session, from these paths or else from all."""
+        return _typed(
+            Restored, self._command("revert", paths=_texts(paths), turn=turn, call=call, all=all, **options)
+        )
 
     def fork(self, checkpoint: str, branch: str, *, session: str | None = None) -> Workspace:
         """A separate, mounted workspace at that checkpoint. A session's name belongs to one workspace."""
@@ -319,11 +374,12 @@ class Workspace:
         self._command("stop")
 
 
-_Result = TypeVar("_Result", Checkpoint, Write, Change, Preview, Restored)
+_Result = TypeVar("_Result", Checkpoint, Write, Change, Preview, Restored, Version)
 
 
 def _typed(kind: type[_Result], data: dict[str, Any]) -> _Result:
-    fields = dict(data)
+    fields = data | {"renamed_from": data.get("renamedFrom"), "ended_by": data.get("endedBy")}
+    fields["commands"] = {item["path"]: item["command"] for item in data.get("left", ()) if item["command"]}
     fields["changes"] = [_typed(Change, change) for change in data.get("changes", ())]
     fields["refusal"] = data.get("refusal") and TmfsError.from_json(data["refusal"])
     for field, key in (("conflicts", "conflicts"), ("not_kept", "notKept"), ("left", "left")):
@@ -331,8 +387,12 @@ def _typed(kind: type[_Result], data: dict[str, Any]) -> _Result:
     return kind._make(map(fields.get, kind._fields))
 
 
+def _texts(paths: Iterable[AnyPath]) -> list[str]:
+    return [os.fspath(path) for path in paths]
+
+
 def _request(location: Location, method: str, **params: object) -> Any:
-    """A connection each, so that threads share nothing and a restarted orchestrator is found."""
+    """Each request has its own connection, so that threads share nothing and a restarted orchestrator is found."""
     with client.Connection(location) as connection:
         return connection.call(method, **params)
 

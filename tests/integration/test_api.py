@@ -96,6 +96,23 @@ def test_preview_and_rewind(space):
     assert (space / f".tm/checkpoints/{rescue}/notes.txt").read_text() == "notes\nmine\n"
 
 
+def test_finishing_redoing_and_recovering(space):
+    workspace = Workspace(space.path)
+    for number in "23":
+        with workspace.turn():
+            (space / ".env").write_text(f"TOKEN={number}\n")
+            (space / "notes.txt").write_text(f"{number}\n")
+    space.human("echo mine > notes.txt")
+    undone = workspace.undo(preserve_hand_edits=True)
+    assert list(undone.left) == ["notes.txt"]
+    assert undone.commands["notes.txt"].startswith(f"tmfs finish {undone.restore} notes.txt")
+    finished = workspace.finish(undone.restore, "notes.txt", mode="force-conflicts")
+    assert (space / "notes.txt").read_text() == "2\n"
+    workspace.recover(".env", at=workspace.versions(".env")[-1].id)
+    workspace.redo(finished.restore)
+    assert [(space / name).read_text() for name in (".env", "notes.txt")] == ["TOKEN=1\n", "mine\n"]
+
+
 def test_fork_work_and_adopt(space):
     workspace = Workspace(space.path)
     with workspace.turn():

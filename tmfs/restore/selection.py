@@ -7,6 +7,7 @@ import msgspec
 
 from tmfs.errors import TmfsError
 from tmfs.ledger import restores
+from tmfs.ledger.adopts import parting_point
 from tmfs.ledger.checkpoints import Checkpoint, name_of
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
@@ -254,7 +255,7 @@ def _nearest_own(ledger: Ledger, target: Checkpoint) -> Checkpoint:
 def adopt(ledger: Ledger, name: str, head: Checkpoint) -> Selection:
     """Merge in what a branch has done since it parted from this one."""
     latest = ledger.checkpoints.latest()
-    parted = latest and ledger.checkpoints.common_ancestor(latest, head, _withdrawn_adopts(ledger))
+    parted = latest and parting_point(ledger, head)
     if latest is None or parted is None:
         raise TmfsError(
             "NO_COMMON_HISTORY",
@@ -270,19 +271,6 @@ def adopt(ledger: Ledger, name: str, head: Checkpoint) -> Selection:
         incoming=(parted, head),
         merged=head.id,
     )
-
-
-def _withdrawn_adopts(ledger: Ledger) -> set[int]:
-    """The results of adopts whose changes have all been taken out. They no longer count as merges."""
-    adopts = [each for each in ledger.restores.of_command(RestoreCommand.ADOPT) if each.position is not None]
-    out = restores.taken_out(ledger.restores.reversals_since(adopts[0].position or 0)) if adopts else set()
-    withdrawn = set()
-    for each in adopts if out else ():
-        if result := ledger.checkpoints.find(each.result):
-            rows = ledger.writes.between(each.position or 0, result.captured)
-            if (written := {row.id for row in rows if row.restore == each.id}) and written <= out:
-                withdrawn.add(result.id)
-    return withdrawn
 
 
 def redo(ledger: Ledger, restore: restores.Restore | None) -> Selection:

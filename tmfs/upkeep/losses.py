@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 
 from tmfs.git import fork_repositories
+from tmfs.ledger.adopts import parting_point
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.turns import Turn
 from tmfs.ledger.workspaces import WorkspaceRow
 from tmfs.paths import in_git_directory, join, printable
 from tmfs.protocol.replies.losses import BranchTip, ForkWork, LostTurn, PruneLosses
+from tmfs.state import MAIN
 from tmfs.store import trees
 from tmfs.store.entry import shallow
 from tmfs.system import files
@@ -108,8 +110,9 @@ def holds_any(work: ForkWork) -> bool:
 def _unadopted(project: Project, row: WorkspaceRow, tree: bytes) -> list[str]:
     """The files that the fork has changed since it parted from its parent, and that differ there."""
     checkpoints, engine = project.ledger.checkpoints, project.engine
-    theirs, ours = project.ledger.of(row.parent or "").checkpoints.latest(), checkpoints.find(row.cursor)
-    parted = (theirs and ours and checkpoints.common_ancestor(theirs, ours)) or checkpoints.find(row.base)
+    parent = project.ledger.of(row.parent or MAIN)
+    theirs, ours = parent.checkpoints.latest(), checkpoints.find(row.cursor)
+    parted = (ours and parting_point(parent, ours)) or checkpoints.find(row.base)
     return [
         os.fsdecode(change.path)
         for change in trees.diff(engine, parted and parted.tree, tree)
@@ -134,7 +137,7 @@ def _ignored_below(project: Project, upper: int, directory: bytes, tree: bytes |
 def _own_commits(project: Project, workspaces: Workspaces, row: WorkspaceRow) -> Iterator[BranchTip]:
     ledger, state = project.ledger, project.state
     last, base = ledger.checkpoints.find(row.cursor), ledger.checkpoints.find(row.base)
-    parent = workspaces.get(row.parent or "") or workspaces.main
+    parent = workspaces.get(row.parent or MAIN) or workspaces.main
     top = state.upper(row.name) if row.dropped else state.fork_path(row.name)
     for path in last.repositories if last else ():
         # A repository that only the fork has is listed among the changes.

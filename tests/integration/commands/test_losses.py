@@ -53,3 +53,11 @@ def test_adopted_work_is_not_listed_as_lost(space):
         "ignored": ["out"],
         "commits": [],
     }
+
+
+def test_work_whose_adopt_was_taken_back_is_listed_again(space):
+    space.fork().agent("echo 1 > a", session="forked")
+    space.do("adopt", "alt")
+    space.agent("echo 2 > later")
+    space.do("redo")
+    assert space.do("drop", "alt", "--preview")["work"]["changes"] == ["a"]

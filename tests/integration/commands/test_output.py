@@ -19,3 +19,9 @@ def test_the_help_leads_to_the_names_of_sessions(space):
 def test_a_setting_in_capitals_takes_effect(space):
     assert space.json("config", "restoreMode", "Merge")["value"] == "merge"
     assert space.do("preview", space.checkpoint())["mode"] == "merge"
+
+
+def test_a_new_hard_link_to_an_ignored_file_is_not_taken_for_an_unseen_write(space):
+    space.agent("echo 5,6 >> data/a.csv", "ln data/a.csv copy.log")
+    assert "could not see" not in space.text("undo")
+    assert (space / "data/a.csv").read_text() == "1,2\n"

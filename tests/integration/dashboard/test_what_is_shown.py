@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 from support.browser import new_page
 from support.dashboard import click, confirm, entry, turn, visit
+from support.space import kill
 from support.web import Api
 
 from tmfs import api
@@ -137,3 +138,13 @@ def test_the_address_selects_a_row(space, page):
     expect(page.locator(".inspector h1")).to_have_text(title)
     page.evaluate("location.hash = 'c99'")
     expect(page.locator(".toast")).to_contain_text("The history has no row for c99")
+
+
+def test_a_turn_that_was_not_fully_recorded_says_so(space, page):
+    space.expected_log.append("file server")
+    with space.turn(prompt="Interrupted"):
+        kill(space.pid("fileServer"))
+    space.do("mount")
+    visit(page, space)
+    entry(page, "not fully recorded").click()
+    expect(page.locator(".inspector .notice")).to_contain_text("the file server stopped")

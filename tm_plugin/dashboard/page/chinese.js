@@ -40,6 +40,8 @@ export const CHINESE = {
   'no-row': '历史中没有 {0} 这一行',
   incomplete: '不完整',
   'incomplete.explained': '此检查点有 {0} 个路径未能完整读取。',
+  gap: '记录不完整',
+  'gap.explained': '这一轮有一部分未被记录，期间的更改没有写入者',
   'outcome.success': '已完成',
   'outcome.running': '进行中',
   'outcome.failed': '失败',

@@ -40,6 +40,8 @@ export const ENGLISH = {
   'no-row': 'The history has no row for {0}',
   incomplete: 'incomplete',
   'incomplete.explained': '{0} path could not be read whole for this checkpoint.|{0} paths could not be read whole for this checkpoint.',
+  gap: 'not fully recorded',
+  'gap.explained': 'Part of this turn went unrecorded, so what changed meanwhile has no author',
   'outcome.success': 'finished',
   'outcome.running': 'running',
   'outcome.failed': 'failed',

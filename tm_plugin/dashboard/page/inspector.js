@@ -204,6 +204,7 @@ export class Inspector {
           h('span', null, facts.filter(Boolean).join(' · ')))),
       h('.actions', null, this.#buttons(entry)),
       entry.error && h('pre.error', null, entry.error),
+      turn.gap && notice('warn', t('gap.explained'), h('p', null, turn.gap)),
       entry.incomplete > 0 && notice('warn', t('incomplete.explained', entry.incomplete)))
   }
 

@@ -135,6 +135,7 @@ export class Timeline {
           outcomeChip(entry),
           stateChip(history, entry),
           entry.kind !== 'live' && entry.branch !== 'main' && h('span.chip.branch.clip', { class: `lane-${row.colour}` }, entry.branch),
+          entry.gap && chip(t('gap'), 'warn'),
           entry.incomplete > 0 && chip(t('incomplete'), 'warn'),
           entry.calls > 0 && button(t('calls', entry.calls), toggle, { icon: 'chevron', class: 'opener', 'aria-expanded': open, tabindex: -1 }))))
   }

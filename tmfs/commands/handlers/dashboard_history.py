@@ -98,6 +98,7 @@ class _Graph:
             "prompt": turn.prompt,
             "outcome": turn.outcome,
             "error": turn.error,
+            "gap": turn.gap,
             "changed": turn.changed,
             "calls": len(listed_calls(self._workspace.ledger, turn)),
             "base": opening and opening.name,

@@ -56,6 +56,7 @@ class GraphNode(TypedDict):
     prompt: NotRequired[str]
     outcome: NotRequired[str]
     error: NotRequired[str | None]
+    gap: NotRequired[str | None]
     calls: NotRequired[int]
     began: NotRequired[float | None]
 
@@ -70,6 +71,8 @@ class GraphTurn(TypedDict):
     prompt: str
     outcome: str
     error: str | None
+    # Why some of its writes may not have been recorded.
+    gap: str | None
     changed: int | None
     calls: int
     base: str | None
