@@ -41,3 +41,12 @@ setup() {
   fi
   PATH=$checkout/.venv/bin:$PATH
 }
+
+# The tests use the newest Git beside the system's, for reftable and SHA-256 repositories, and jj.
+install_test_tools() {
+  local tools=$checkout/.tools/git
+  [[ -x $tools/bin/git && -x $tools/bin/jj ]] && return
+  command -v micromamba >/dev/null || { echo "The tests need micromamba, to install Git and jj." >&2; return 1; }
+  echo "Installing Git and jj from conda-forge into $tools"
+  micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge 'git>=2.45' jujutsu
+}

@@ -140,6 +140,7 @@ class RestoreOptions(TypedDict, total=False):
 
     mode: Mode
     preserve_hand_edits: bool
+    keep_git: bool
     delete_new_ignored: bool
     plan: str | None
 
@@ -260,7 +261,7 @@ class Workspace:
 
     def __init__(self, path: AnyPath = ".", *, session: str | None = None, mount: bool = True) -> None:
         self._directory = client.resolve_directory(os.fspath(path))
-        self._location = client.find_workspace(self._directory, create=True)
+        self._location = client.find_workspace(self._directory, create=True, here=not mount)
         self._named = session
         self._in_turn = False
         # The session that restores act on. None means the one last active, until this object has a turn.

@@ -1,7 +1,7 @@
 """Finding a workspace, and talking to its orchestrator. This module needs only the standard library."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from tmfs.errors import TmfsError
 from tmfs.protocol import versions
 from tmfs.protocol.messages import Greeting, Upgraded
 from tmfs.state import MAIN, Location, locate, state_home, state_of
-from tmfs.system import mounts
+from tmfs.system import mounts, repository_tops
 from tmfs.system.channel import Channel
 
 _START_ATTEMPTS = 5
@@ -40,10 +40,14 @@ def resolve_directory(given: str | None) -> str:
     return os.path.realpath(directory)
 
 
-def find_workspace(directory: str, *, create: bool = False) -> Location:
-    """Return the workspace that holds `directory`. With `create`, a directory outside any becomes one."""
+def find_workspace(directory: str, *, create: bool = False, here: bool = False) -> Location:
+    """Return the workspace that holds `directory`. With `create`, a directory outside any gets one.
+
+    Git does not look above a mount point. So inside a repository the new workspace is all of it, unless `here`.
+    """
     location = locate(directory)
     if location is None and create:
+        directory = directory if here else _whole_repository(directory)
         _check_trackable(directory)
         # On overlayfs the first change gives a directory a new birth time. Have that happen now.
         if os.stat(directory).st_uid == os.getuid():
@@ -66,6 +70,22 @@ def find_workspace(directory: str, *, create: bool = False) -> Location:
             "That changes no file, but without the history tmfs cannot bring back any that were deleted.",
         )
     return location
+
+
+def stays_here(arguments: Mapping[str, object]) -> bool:
+    """Whether the arguments of `mount` ask for just the directory that it is given."""
+    return any(arguments.get(name) for name in ("here", "no_mount", "at"))
+
+
+def _whole_repository(directory: str) -> str:
+    top = repository_tops.top_above(directory)
+    if top is None or not os.access(top, os.W_OK):
+        return directory
+    try:
+        _check_trackable(top)
+    except TmfsError:
+        return directory  # such as a home directory that is under Git
+    return top
 
 
 def _check_trackable(directory: str) -> None:

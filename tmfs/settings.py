@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
 
     restore_mode: Literal["safe", "merge", "force"] = "safe"
     restore_plan_ttl_ms: Amount = 15 * 60 * 1000
+    keep_git: bool = False
     preserve_verified_hand_edits_by_default: bool = False
     enable_reflection_advisor: bool = True
     inject_reflection: bool = True

@@ -31,6 +31,7 @@ class State:
         self.settings = f"{directory}/settings.json"
         self.plugin_settings = f"{directory}/plugin-settings.json"
         self.quarantine = f"{directory}/quarantine"
+        self.vault = f"{directory}/vault"
         self.scratch = f"{directory}/scratch"
         self.log = f"{directory}/tmfs.log"
         self.lock = f"{directory}/orchestrator.lock"

@@ -57,14 +57,16 @@ class Space:
     def __truediv__(self, name):
         return self.path / name
 
-    def connect(self, *, create=False):
+    def connect(self, *, create=False, here=False):
         directory = client.resolve_directory(str(self.path))
-        return client.Connection(client.find_workspace(directory, create=create))
+        return client.Connection(client.find_workspace(directory, create=create, here=here))
 
     def reply(self, *words):
         """A command line, sent straight to the socket: the same as `cli`, less a process to start."""
         request = parse_command_line(list(map(str, words)))
-        with self.connect(create=request.command.creates) as connection:
+        with self.connect(
+            create=request.command.creates, here=client.stays_here(request.arguments)
+        ) as connection:
             params = {"arguments": request.arguments, "cwd": str(self.path), "session": request.session}
             reply = connection.call("command", name=request.command.name, **params)
         replies.check(request.command.name, reply["data"])

@@ -200,8 +200,10 @@ def end_call(
 ) -> None:
     """End a call. With `background`, its processes go on as a job, and their writes stay the call's."""
     with workspace.synced():
-        if workspace.tracker.method != "mount":
-            workspace.capturer.capture()  # the only way to learn what the call changed
+        # With no mount, that is the only way to learn what the call changed. And a repository is
+        # recorded now so that the call's work in it is told from whatever the user does next.
+        if workspace.tracker.method != "mount" or workspace.capturer.has_unrecorded_git_work():
+            workspace.capturer.capture()
             workspace.engine.flush()
         workspace.ledger.turns.finish_call(stamp, outcome, error and redacted(error), background)
 

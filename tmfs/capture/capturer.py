@@ -15,15 +15,20 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from tmfs.capture import unseen
+from tmfs.capture.attribution import Attribution
 from tmfs.capture.live_files import inode_of, signature, visible_status
 from tmfs.capture.scanner import Layered, Scanner, Wanted
 from tmfs.capture.trackers import Barrier, Tracker
 from tmfs.capture.unrecorded import Unrecorded
 from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
+from tmfs.git.recording import GitRecorder, Window
 from tmfs.git.repository import Repository
+from tmfs.git.survey import Site
+from tmfs.git.vault import Vault
 from tmfs.ledger.checkpoints import Repositories, decode_repositories
 from tmfs.ledger.ledger import Ledger
+from tmfs.ledger.workspaces import TrackingMode, WorkspaceRow
 from tmfs.paths import in_git_directory, join
 from tmfs.settings import PreservedPaths, Settings
 from tmfs.store import trees
@@ -66,6 +71,9 @@ class Shared(Protocol):
     progress_listeners: list[Callable[[int], None]]
     lock: threading.RLock
 
+    @property
+    def vault(self) -> Vault: ...
+
 
 class Capturer:
     """Takes the snapshots of one workspace, and adds a row to the ledger for each change that has none."""
@@ -76,6 +84,7 @@ class Capturer:
         self._source = source
         self._shared = shared
         self._cache = ledger.stat_cache
+        self.git = GitRecorder(ledger)
         # What barriers have reported since the last capture, beyond the ledger's rows.
         self._suspects: set[bytes] = set()
         self._scan = self._gap = True
@@ -136,6 +145,10 @@ class Capturer:
                 unrecorded.add_rows(tree, self._source.tracker, after_gap=self._gap)
                 self._ledger.writes.add(self._unseen(tree))
         repositories = self._repositories(decode_repositories(row.repositories), scanner.nested, tree, in_git)
+        lost = {
+            join(top, b".git") for top in decode_repositories(row.repositories).keys() - repositories.keys()
+        }
+        self.git.record(self.git_site(), self._git_window(row, tree, changed | lost, scanner.nested))
         still = {p: why for p, why in self._incomplete.items() if self._lacks(tree, p)}
         snapshot = Snapshot(tree, repositories, self._ledger.writes.position(), still | scanner.problems)
         encoded = msgspec.msgpack.encode(repositories)
@@ -243,6 +256,33 @@ class Capturer:
             elif (repository := self.repository(path)) and (state := repository.state()):
                 states[path] = state
         return states
+
+    def git_site(self) -> Site:
+        source, shared = self._source, self._shared
+        return Site(source.root, source.real_path, self._ledger.git, shared.vault, shared.settings.ref_prefix)
+
+    def _git_window(self, row: WorkspaceRow, tree: bytes, changed: set[bytes], nested: set[bytes]) -> Window:
+        def was_absent(path: bytes) -> bool:
+            return row.tree is not None and trees.lookup(self._engine, row.tree, path) is None
+
+        tops = [join(path, b".git") for path in (b"", *nested)] if tree != row.tree or self._scan else []
+        repository = self.repository(b"")
+        return Window(
+            since=row.captured,
+            written=list(filter(in_git_directory, changed)),
+            found={top: was_absent(top) for top in tops if trees.lookup(self._engine, tree, top)},
+            has_gap=self._scan,
+            mounted=row.mode is not TrackingMode.NO_MOUNT,
+            outside=repository.directory_outside(self._source.real_path, self._source.root)
+            if repository
+            else None,
+            running=lambda: Attribution(self._ledger.turns, self._ledger.writes).without_mount(),
+            written_since_barrier=self._source.tracker.written_since_barrier,
+        )
+
+    def has_unrecorded_git_work(self) -> bool:
+        position = self._ledger.record.read().captured
+        return any(map(in_git_directory, self._ledger.writes.paths_since(position)))
 
     def _unseen(self, tree: bytes) -> list[unseen.Row]:
         """A row for each ignored file that has a history and has changed with no row."""

@@ -29,7 +29,7 @@ class Child:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, frame: self._forward(number))
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
-        environment |= variables | {"PWD": place["cwd"]}
+        environment |= place["variables"] | variables | {"PWD": place["cwd"]}
         try:
             self.process = _start(
                 words, place, cwd=place["cwd"], env=environment, stdout=stdout, close_fds=False

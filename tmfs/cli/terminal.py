@@ -37,9 +37,9 @@ class Terminal:
     def has_color(stream: TextIO) -> bool:
         return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
-    def locate(self, *, create: bool = False) -> tuple[str, Location]:
+    def locate(self, *, create: bool = False, here: bool = False) -> tuple[str, Location]:
         directory = client.resolve_directory(self.request.directory)
-        return directory, client.find_workspace(directory, create=create)
+        return directory, client.find_workspace(directory, create=create, here=here)
 
     def command(self, name: str, /, **arguments: object) -> Answer:
         """Run a command in the orchestrator."""
@@ -48,7 +48,7 @@ class Terminal:
             _tell, steps_aside=True, reminds=name in _REMINDERS, insists=name == "mount"
         )
         try:
-            directory, location = self.locate(create=command.creates)
+            directory, location = self.locate(create=command.creates, here=client.stays_here(arguments))
             connection = client.Connection(location, self._show_progress, upgrading)
         except TmfsError as error:
             if command.fallback is None:

@@ -1,38 +1,33 @@
-"""Reading the user's Git repositories. Nothing here writes to one, or runs its filters or hooks."""
+"""Reading the user's Git repositories for a capture. Nothing here writes to one, or runs its filters or hooks.
+
+libgit2 answers in microseconds, so it is asked first. It cannot open a reftable or SHA-256 repository,
+and there the `git` program answers. If that fails too, the ledger records the repository as broken.
+"""
 
 import functools
 import os
-from contextlib import suppress
+import stat
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import RepositoryOpenFlag
-from pygit2.enums import RepositoryState as Git
 
+from tmfs.git import layout, reading
 from tmfs.git.ignore_rules import Rules
+from tmfs.git.program import Git, GitFailed, fields
 from tmfs.ledger.checkpoints import RepositoryState
+from tmfs.paths import split, within
+from tmfs.system import files
 
 # What libgit2 raises for a repository that is damaged, half made, or of a format that it cannot read.
 UNREADABLE = (pygit2.GitError, OSError, KeyError, ValueError)
-
-_OPERATIONS = {
-    Git.MERGE: "merge",
-    Git.REVERT: "revert",
-    Git.REVERT_SEQUENCE: "revert",
-    Git.CHERRYPICK: "cherry-pick",
-    Git.CHERRYPICK_SEQUENCE: "cherry-pick",
-    Git.REBASE: "rebase",
-    Git.REBASE_INTERACTIVE: "rebase",
-    Git.REBASE_MERGE: "rebase",
-    Git.APPLY_MAILBOX: "am",
-    Git.APPLY_MAILBOX_OR_REBASE: "rebase",
-}
 
 # The ownership check guards against running another user's hooks, and tmfs runs none.
 pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, 0)
 
 
 def _read(path: Path) -> bytes:
+    """As in Git, an ignore file that cannot be read gives no rules."""
     return path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
 
 
@@ -43,10 +38,13 @@ class Repository:
         self.top = top
         # From the top of the repository down to the directory that paths are relative to.
         self.prefix = below + b"/" if below else b""
+        self._committed: dict[bytes, set[bytes]] = {}
 
     def __del__(self) -> None:
-        if "git" in vars(self):  # pygit2's object is part of a cycle, so it would stay until a collection
-            self.git.free()
+        if library := vars(self).get(
+            "_library"
+        ):  # it is part of a cycle, so it would stay until a collection
+            library.free()
 
     @classmethod
     def enclosing(cls, directory: str) -> "Repository | None":
@@ -59,37 +57,59 @@ class Repository:
         return repository if top == path or repository.rules() is not None else None
 
     @functools.cached_property
-    def git(self) -> pygit2.Repository:
-        return pygit2.Repository(self.top, RepositoryOpenFlag.NO_SEARCH)
+    def git(self) -> Git:
+        return Git(layout.git_directory_of(self.top))
 
     @functools.cached_property
-    def _head_tree(self) -> pygit2.Tree | None:
-        return None if self.git.head_is_unborn else self.git.head.peel(pygit2.Tree)
+    def _library(self) -> pygit2.Repository | None:
+        try:
+            return pygit2.Repository(self.top, RepositoryOpenFlag.NO_SEARCH)
+        except UNREADABLE:
+            return None
 
     def common_directory(self) -> Path:
         """Where the objects and refs are, which a linked worktree shares with others."""
-        own = Path(self.git.path)
-        return (own / os.fsdecode(_read(own / "commondir").strip())).resolve()
+        return Path(layout.common_directory_of(self.git.directory))
+
+    def directory_outside(self, workspace: str, root: int) -> bytes | None:
+        """Its Git directory, if that is not in the workspace that has this path and this descriptor."""
+        status = files.lstat_or_none(b".git", root)
+        if (status and stat.S_ISDIR(status.st_mode)) or within(self.git.directory, workspace):
+            return None
+        return os.fsencode(self.git.directory)
+
+    @functools.cached_property
+    def _head(self) -> tuple[bytes, bytes | None] | None:
+        """HEAD's value and its commit. None if they cannot be read."""
+        try:
+            if (library := self._library) is not None:
+                commit = None if library.head_is_unborn else str(library.head.target).encode()
+                return reading.head(self.git), commit
+            return reading.head(self.git), reading.head_commit(self.git)
+        except (*UNREADABLE, GitFailed):
+            return None
 
     def state(self) -> RepositoryState | None:
-        try:
-            target = self.git.references["HEAD"].raw_target
-            branch = target.decode(errors="replace") if isinstance(target, bytes) else None
-            head = None if self.git.head_is_unborn else str(self.git.head.target)
-            operation = _OPERATIONS.get(self.git.state())
-        except UNREADABLE:
+        if self._head is None:
             return None
-        return RepositoryState(head, branch and branch.removeprefix("refs/heads/"), operation)
+        branch, commit = reading.branch_of(self._head[0]), self._head[1]
+        name = branch.removeprefix(layout.BRANCHES).decode(errors="replace") if branch else None
+        return RepositoryState(commit.decode() if commit else None, name, self._operation())
+
+    def _operation(self) -> str | None:
+        for marker, operation in layout.OPERATIONS.items():
+            if operation != "bisect" and os.path.exists(f"{self.git.directory}/{marker.decode()}"):
+                return operation
+        for marker in (b"CHERRY_PICK_HEAD", b"REVERT_HEAD") if reading.uses_reftable(self.git) else ():
+            if self.git.ask("rev-parse", "-q", "--verify", marker):
+                return layout.OPERATIONS[marker]
+        return None
 
     def rules(self) -> Rules | None:
         """The rules that come from outside the directory itself. None if they ignore it altogether."""
-        rules = Rules()
-        with suppress(*UNREADABLE):
-            default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
-            config = self.git.config
-            user = config["core.excludesFile"] if "core.excludesFile" in config else default  # noqa: SIM401
-            rules = rules.adding(_read(Path(self.top, os.path.expanduser(user or default))))
-            rules = rules.adding(_read(self.common_directory() / "info/exclude"))
+        default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
+        rules = Rules().adding(_read(Path(self.top, os.path.expanduser(self._excludes_file() or default))))
+        rules = rules.adding(_read(self.common_directory() / "info/exclude"))
         directory = Path(self.top)
         for name in self.prefix.split(b"/")[:-1]:
             rules = rules.adding(_read(directory / ".gitignore"))
@@ -98,19 +118,33 @@ class Repository:
             rules, directory = rules.inside(name), directory / os.fsdecode(name)
         return rules
 
+    def _excludes_file(self) -> str | None:
+        key = "core.excludesFile"
+        if (library := self._library) is not None:
+            return library.config[key] if key in library.config else None  # noqa: SIM401
+        # If the repository's own config is what is broken, the user's still counts.
+        for git in (self.git, Git("/")):
+            try:
+                return os.fsdecode((git.ask("config", "-z", "--get", key) or b"").removesuffix(b"\0"))
+            except GitFailed:
+                continue
+        return None
+
     def tracks(self, path: bytes) -> bool | None:
         """Whether HEAD has `path`. None if that cannot be read."""
-        try:
-            return self._head_tree is not None and os.fsdecode(self.prefix + path) in self._head_tree
-        except UNREADABLE:
+        if self._head is None:
             return None
-
-    def staged_object(self, path: bytes) -> str | None:
-        """The id of the version of `path` in the index, if that is not HEAD's."""
-        name = os.fsdecode(self.prefix + path)
+        if (commit := self._head[1]) is None:
+            return False
+        path = self.prefix + path
         try:
-            staged = self.git.index[name].id
-            tree = self._head_tree
-            return None if tree is not None and name in tree and tree[name].id == staged else str(staged)
-        except UNREADABLE:
+            if (library := self._library) is not None:
+                return os.fsdecode(path) in library[commit.decode()].peel(pygit2.Tree)
+            if (directory := split(path)[0]) not in self._committed:
+                listed = self.git.read(
+                    "ls-tree", "-z", "--name-only", commit, "--", directory + b"/" if directory else "."
+                )
+                self._committed[directory] = set(fields(listed))
+            return path in self._committed[directory]
+        except (*UNREADABLE, GitFailed):
             return None

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.effects import Effects
+from tmfs.ledger.git_history import GitHistory
 from tmfs.ledger.maintenance import Maintenance
 from tmfs.ledger.plans import Plans
 from tmfs.ledger.project import ProjectRecord
@@ -28,6 +29,7 @@ class Ledger:
         self.turns = Turns(database, workspace)
         self.restores = Restores(database, workspace)
         self.plans = Plans(database, workspace)
+        self.git = GitHistory(database, workspace)
         # These are the same from every workspace.
         self.project = ProjectRecord(database)
         self.workspaces = WorkspaceRows(database)

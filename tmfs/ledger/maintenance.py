@@ -103,14 +103,24 @@ class Maintenance:
                 AND id NOT IN (SELECT restores.id FROM restores JOIN (
                     SELECT workspace, min(id) AS oldest FROM writes GROUP BY workspace
                 ) USING (workspace) WHERE position >= oldest);
-            DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL);
+            DELETE FROM writers WHERE id NOT IN (SELECT writer FROM writes WHERE writer IS NOT NULL)
+                AND id NOT IN (SELECT writer FROM git_changes WHERE writer IS NOT NULL);
             DELETE FROM plans"""
         )
 
     def remove_workspace(self, name: str) -> None:
         """Delete a fork and all that it recorded."""
         with self._db.transaction():
-            for table in ("checkpoints", "files", "writes", "restores", "plans", "notices"):
+            for table in (
+                "checkpoints",
+                "files",
+                "writes",
+                "restores",
+                "plans",
+                "notices",
+                "git_parts",
+                "git_changes",
+            ):
                 self._db.run(f"DELETE FROM {table} WHERE workspace = ?", name)
             self._db.run("DELETE FROM workspaces WHERE name = ?", name)
 

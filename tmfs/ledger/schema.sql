@@ -213,3 +213,42 @@ CREATE TABLE plans (
     fingerprint BLOB NOT NULL,
     expires REAL
 );
+
+-- The user's repositories as of the last capture. `directory` is the path of a Git directory, such as ".git".
+CREATE TABLE git_parts (
+    workspace TEXT NOT NULL,
+    kind INTEGER NOT NULL,          -- git_history.PartKind
+    directory BLOB NOT NULL,
+    name BLOB NOT NULL,
+    value BLOB NOT NULL,
+    detail BLOB NOT NULL,           -- a file's stat data, or why Git cannot read a directory
+    PRIMARY KEY (workspace, kind, directory, name)
+) WITHOUT ROWID;
+
+-- Each change to one of those parts, and its author.
+CREATE TABLE git_changes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    workspace TEXT NOT NULL,
+    batch INTEGER NOT NULL,         -- the first change that the same capture found
+    checkpoint INTEGER NOT NULL,    -- the first that includes it
+    position INTEGER NOT NULL,      -- the last write before that capture
+    directory BLOB NOT NULL,
+    kind INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    before BLOB,                    -- NULL if there was no such part
+    after BLOB,
+    how INTEGER NOT NULL,           -- git_history.How
+    writer INTEGER,
+    turn INTEGER,
+    call INTEGER,
+    restore INTEGER,
+    reverses BLOB NOT NULL          -- msgpack: the changes that a restore's change took back
+);
+CREATE INDEX git_changes_by_checkpoint ON git_changes (workspace, checkpoint);
+
+-- What each unfinished restore does to the repositories.
+CREATE TABLE git_restores (
+    restore INTEGER PRIMARY KEY,
+    workspace TEXT NOT NULL,
+    steps BLOB NOT NULL             -- msgpack
+);

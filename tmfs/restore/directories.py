@@ -90,6 +90,8 @@ def _check_emptied(plan: Plan, directory: PutBack, preserved: PreservedPaths) ->
 
 def _leaves(plan: Plan, path: bytes) -> bool:
     verdict = plan.verdicts.get(path)
+    if plan.git.removes(path):
+        return True
     return isinstance(verdict, PutBack) and (verdict.version is None or verdict.new_place is not None)
 
 

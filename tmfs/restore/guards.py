@@ -1,14 +1,8 @@
 """Reasons, beyond the files' own history, to leave a file alone or to refuse."""
 
 import os
-import shlex
 
-from tmfs.agents.authors import Authors
 from tmfs.effects import detection
-from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import RepositoryState
-from tmfs.paths import ancestors, printable, within
-from tmfs.protocol.restore_modes import Mode
 from tmfs.restore import databases
 from tmfs.restore.plan import Plan
 from tmfs.restore.verdicts import FORCE, Conflict, Finish, Left, Obstacle, PutBack
@@ -16,8 +10,6 @@ from tmfs.restore.versions import is_regular
 from tmfs.restore.work import Turns
 from tmfs.system import processes
 from tmfs.system.processes import OpenFile
-
-_OBJECTS = b".git/objects/"
 
 
 def check_open_files(plan: Plan) -> None:
@@ -62,64 +54,6 @@ def _if_open(plan: Plan, put_back: PutBack, file: OpenFile) -> Left | Conflict |
         return Conflict(path, Obstacle.DRIFT, reason, is_open=True)
     flags = ["--force"] * put_back.forced + ["--delete-new-ignored"] * options.delete_new_ignored
     return Left(path, reason, Finish(tuple(flags)))
-
-
-def check_staged(plan: Plan) -> None:
-    """Someone who staged the agent's version has made it theirs.
-
-    `git status` rewrites the index too, so the evidence is who added the staged object.
-    """
-    workspace, put_backs = plan.workspace, plan.put_backs
-    if plan.options.mode is not Mode.SAFE or not put_backs or not plan.selection.work:
-        return
-    added = {
-        row.path[len(_OBJECTS) :].replace(b"/", b""): row
-        for row in workspace.ledger.writes.created_under(_OBJECTS[:-1], plan.selection.base.captured)
-        if row.is_foreign
-    }
-    repository = workspace.capturer.repository(b"") if added else None
-    for put_back in put_backs if repository else ():
-        assert repository is not None
-        if row := added.get((repository.staged_object(put_back.path) or "").encode()):
-            path, reason = put_back.path, f"staged by {Authors(workspace.ledger).describe(row)}"
-            stays = plan.options.preserve_hand_edits
-            plan.overrule(
-                put_back,
-                Left(path, reason, Finish()) if stays else Conflict(path, Obstacle.DRIFT, reason, True),
-            )
-
-
-def check_repositories(plan: Plan) -> None:
-    """Files from one branch must not land on another, nor in the middle of a merge."""
-    now, selection = plan.snapshot.repositories, plan.selection
-    if selection.recovery:
-        return
-    then = now if selection.merged else selection.base.repositories  # a merge may go onto any branch
-    touched = {top for put_back in plan.put_backs for top in ancestors(put_back.path) if top in now}
-    touched |= {top for top in now if any(within(conflict.path, top) for conflict in plan.conflicts)}
-    for top in sorted(touched | ({b""} & now.keys())):
-        git = f"git -C {shlex.quote(printable(top))}" if top else "git"
-        plan.blocker = plan.blocker or _blocker(git, then.get(top), now[top])
-        if top in then and then[top].head != now[top].head:
-            where = f" of {printable(top)}" if top else ""
-            plan.notes.append(
-                f"HEAD{where} has moved since {selection.base.name}: files go back, and commits stay."
-            )
-
-
-def _blocker(git: str, then: RepositoryState | None, now: RepositoryState) -> TmfsError | None:
-    if now.operation:
-        cause = f"A {now.operation} is in progress."
-        hint = f"End it with `{git} {now.operation} --continue` or `{git} {now.operation} --abort`, then try again."
-    elif then is not None and then.branch != now.branch and not then.operation:
-        cause = (
-            f"The branch was {then.branch or 'a detached HEAD'} then, and is {now.branch or 'detached'} now."
-        )
-        target = shlex.quote(then.branch) if then.branch else f"--detach {then.head}"
-        hint = f"Run `{git} switch {target}`, then try again."
-    else:
-        return None
-    return TmfsError("UNSUPPORTED_WORKSPACE_STATE", f"{cause} Nothing was changed.", hint)
 
 
 def check_effects(plan: Plan) -> None:

@@ -20,8 +20,9 @@ from tmfs.ledger.restores import Restore, RestoreState
 from tmfs.ledger.turns import Position
 from tmfs.ledger.writes import Author, Evidence
 from tmfs.paths import RESTORE_STAGING_PREFIX, printable
-from tmfs.restore import apply, lineage
+from tmfs.restore import apply, git_journal, lineage
 from tmfs.restore.apply import Applier
+from tmfs.restore.git_journal import GitJournal
 from tmfs.restore.plan import Plan
 from tmfs.restore.sources import Interfered
 from tmfs.restore.steps import Jobs
@@ -50,6 +51,7 @@ class _Journal:
         self._quarantine = quarantine
         self._id, self._staging, self._steps = restore.id, restore.staging, restore.steps
         self.state = restore.state
+        self.git = GitJournal(workspace, restore)
 
     def _advance(self, state: RestoreState) -> None:
         self._workspace.ledger.restores.advance(self._id, state)
@@ -85,6 +87,8 @@ class _Journal:
         changing = [step for step in self._steps if step.before != step.after or step.path != step.source]
         with workspace.synced():  # if the file server has died, the rest goes to the real directory
             workspace.capturer.note(Barrier(suspects={path for s in changing for path in (s.path, s.source)}))
+        if not committed:
+            self.git.roll_back()
         with self._applier() as applier:
             if self.state is RestoreState.APPLYING:
                 apply.reverse(applier.operations())
@@ -95,6 +99,7 @@ class _Journal:
             )
             if not committed:
                 apply.reverse(applier.unlocking())
+        self.git.finish(committed=committed)
         reach(Point.CLEANED_UP)
         self._advance(RestoreState.DONE if committed else RestoreState.FAILED)
 
@@ -136,6 +141,7 @@ def carry_out(
             staging=RESTORE_STAGING_PREFIX + os.urandom(8).hex().encode(),
             steps=[job.step for job in jobs.all],
         )
+        git_journal.begin(workspace, restore, plan.git)
     stored = (
         (job.step.source, job.before.data) for job in jobs.all if job.before and job.before.was is Was.STORED
     )
@@ -144,11 +150,14 @@ def carry_out(
     )
     journal, kept = _Journal(workspace, project.quarantine, restore), dict[int, bytes]()
     try:
+        journal.git.prepare()
         journal.apply(jobs, kept)
+        journal.git.apply()
         reach(Point.BEFORE_COMMIT)
         position = selection.position and move_conversation(selection.position)
         with ledger.transaction():
             _record(plan, restore.id, jobs.writes(kept), position, notices)
+            journal.git.record()
             ledger.record.update(cursor=(parent or rescue).id, branch=selection.branch or rescue.branch)
     except BaseException:
         journal.finish()

@@ -39,6 +39,8 @@ class Facts(VersionSource, Protocol):
 
     def is_building(self, row: WriteRow) -> bool: ...
 
+    def is_by_git(self, row: WriteRow) -> bool: ...
+
     def install_command(self, dependencies: bytes) -> Remedy | None: ...
 
 
@@ -131,6 +133,8 @@ class FileCase:
         """The changes that other authors made on top of the work."""
         history, own = self._history, self._intent.own_turns
         later = (history.changes[id] for id in self._wanted - self._baseline)
+        # What the user's own switch or pull wrote is no hand edit, and is merged without asking.
+        later = (row for row in later if self._intent.is_exact or not self._facts.is_by_git(row))
         others = history.runs(row.id for row in later if row.restore is None and row.turn not in own)
         return [run for run in others if self._intent.makes_a_difference(history, run)]
 

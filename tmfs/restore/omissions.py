@@ -2,7 +2,6 @@
 
 import os
 
-from tmfs.ledger.events import Op
 from tmfs.ledger.workspaces import TrackingMode
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import split
@@ -32,13 +31,6 @@ def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
             if is_open and not same(plan.past.live(row.path), plan.past.in_tree(opening.tree, row.path)):
                 remedy = TmfsCommand(("restore-files", opening.name, row.path, "--force"))
                 plan.verdicts[row.path] = Left(row.path, "changed while the turn went unrecorded", remedy)
-
-
-def name_lost_repositories(plan: Plan, rows: list[WriteRow]) -> None:
-    last = {row.path: row for row in rows if split(row.path)[1] == b".git"}
-    for path, row in last.items():
-        if row.op in (Op.RMDIR, Op.UNLINK, Op.MOVE) and row.id > plan.selection.base.captured:
-            plan.verdicts[path] = Left(path, "no restore touches a .git", TmfsCommand(("recover", path)))
 
 
 def name_stale_dependencies(plan: Plan) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from tmfs.capture.capturer import Snapshot
 from tmfs.effects.detection import LeftBehind
 from tmfs.errors import TmfsError
+from tmfs.git.plans import GitPlan
 from tmfs.ledger.restores import Reversal
 from tmfs.protocol.restore_modes import Mode
 from tmfs.restore.past import Past
@@ -24,6 +25,7 @@ class Options(NamedTuple):
     preserve_hand_edits: bool = False
     delete_new_ignored: bool = False
     require_effects_resolved: bool = False
+    keep_git: bool = False
 
 
 class Plan:
@@ -41,6 +43,7 @@ class Plan:
         self.verdicts: dict[bytes, Verdict] = {}
         # Caches that go with the directory that they are in. Nothing keeps them.
         self.discarded: set[bytes] = set()
+        self.git = GitPlan.empty()
         self.notes: list[str] = []
         self.effects = LeftBehind()
         # A reason to refuse that has to do with no path.
@@ -97,7 +100,7 @@ class Plan:
         base = selection.work and selection.base.id
         changes = [(v.path, v.destination, _identity(v.live), _identity(v.version)) for v in self.put_backs]
         stuck = [conflict.path for conflict in self.conflicts], [left.path for left in self.left]
-        files = (snapshot.tree, sorted(snapshot.repositories.items()), changes, stuck)
+        files = (snapshot.tree, sorted(snapshot.repositories.items()), changes, stuck, self.git.steps.changes)
         return hashlib.sha256(repr((subject, base, files, self.effects.declared)).encode()).digest()
 
 

@@ -9,13 +9,23 @@ import msgspec
 
 from tmfs.agents.authors import Authors
 from tmfs.errors import TmfsError
+from tmfs.git.authorship import subcommand
 from tmfs.git.ignore_rules import Rules
 from tmfs.ledger.events import before_of, op_of
 from tmfs.ledger.restores import Reversals
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, in_git_directory, join, split
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore import dependencies, directories, guards, incoming, omissions, planner, recover
+from tmfs.restore import (
+    dependencies,
+    directories,
+    guards,
+    incoming,
+    omissions,
+    planner,
+    recover,
+    repositories,
+)
 from tmfs.restore.judge import Intent
 from tmfs.restore.merge import Merger
 from tmfs.restore.past import Past
@@ -45,14 +55,15 @@ def make_plan(project: Project, workspace: Workspace, selection: Selection, opti
             _take_out(plan, project, merger, mode)
         if selection.incoming:
             incoming.merge_in(plan, merger, mode, project.preserved)
-        if selection.recovery:
+        if selection.recovery and not repositories.recover(plan, selection.recovery, project.scratch):
             recover.bring_back(plan, selection.recovery)
     guards.check_side_files(plan)
     guards.check_open_files(plan)
-    guards.check_staged(plan)
+    if selection.work:
+        repositories.take_back(plan, project.scratch)
     directories.make_consistent(plan, project.preserved)
     omissions.name_stale_dependencies(plan)
-    guards.check_repositories(plan)
+    repositories.check_operations(plan)
     guards.check_effects(plan)
     return plan
 
@@ -62,8 +73,7 @@ def _take_out(plan: Plan, project: Project, merger: Merger, mode: Mode) -> None:
     assert selection.work is not None
     horizon = ledger.record.read().horizon
     start, restores = _window(plan, horizon)
-    every = ledger.writes.since(start)
-    rows = [row for row in every if not in_git_directory(row.path)]
+    rows = [row for row in ledger.writes.since(start) if not in_git_directory(row.path)]
     _check_paths(plan, rows)
     unrecorded = _agree_with_checkpoint(plan, rows, horizon) if selection.is_exact else []
     plan.verdicts = planner.decide(
@@ -90,7 +100,6 @@ def _take_out(plan: Plan, project: Project, merger: Merger, mode: Mode) -> None:
         ):
             plan.verdicts[path] = verdict._replace(reversal=None)
     omissions.name_unrecorded(plan, rows)
-    omissions.name_lost_repositories(plan, every)
 
 
 def _window(plan: Plan, horizon: int) -> tuple[int, list[Reversals]]:
@@ -170,10 +179,15 @@ class _Facts:
         self.merge = merger.merge
         self.describe = Authors(plan.workspace.ledger).describe
         self.ignored_top = functools.cache(self._ignored_top)
+        writes = plan.workspace.ledger.writes
+        self._is_git = functools.cache(lambda writer: subcommand(writes.process(writer)[1] or "") is not None)
         self._is_building = functools.cache(plan.workspace.ledger.writes.is_building)
 
     def is_building(self, row: WriteRow) -> bool:
         return self._is_building(row.writer)
+
+    def is_by_git(self, row: WriteRow) -> bool:
+        return self._is_git(row.writer)
 
     def install_command(self, directory: bytes) -> Remedy | None:
         base = self._plan.selection.base.tree

@@ -9,6 +9,7 @@ from tmfs.agents import lifecycle
 from tmfs.agents.hosts import Host
 from tmfs.agents.reflection import Advisor
 from tmfs.errors import TmfsError
+from tmfs.git import wording
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
@@ -106,6 +107,7 @@ def _plan(
     default = Options(
         Mode.MERGE if selection.merges_by_default else Mode(settings.restore_mode),
         settings.preserve_verified_hand_edits_by_default and not is_deliberate,
+        keep_git=settings.keep_git,
     )
     options = (promise.options if promise else default)._replace(**request.flags)
     plan = make_plan(project, workspace, selection, options._replace(mode=Mode(options.mode)))
@@ -150,7 +152,8 @@ def _carry_out(project: Project, plan: Plan, host: Host | None) -> Restored:
 def _notice(plan: Plan) -> str | None:
     """For a model whose conversation still shows what the files no longer do."""
     paths = [f"{os.fsdecode(change.path)!r} ({change.status})" for change in shown_changes(plan)]
-    if not paths:
+    in_git = [f"{os.fsdecode(path)!r}: {summary}" for path, summary in wording.done(plan.git)]
+    if not (paths := in_git + paths):
         return None
     if len(paths) > _MOST_PATHS_IN_NOTICE:
         paths[_MOST_PATHS_IN_NOTICE:] = [f"and {len(paths) - _MOST_PATHS_IN_NOTICE} more"]

@@ -20,6 +20,7 @@ class Point(enum.StrEnum):
     AFTER_OPERATION = "after-operation"
     MID_PATCH = "mid-patch"
     BEFORE_VERIFY = "before-verify"
+    GIT_STEP = "git-step"  # after each change to a repository
     BEFORE_COMMIT = "before-commit"
     COMMITTED = "committed"
     SLOT_CLEARED = "slot-cleared"

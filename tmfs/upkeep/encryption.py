@@ -1,11 +1,13 @@
 """Encrypting a history that was plain. Each step can be cut short, and is taken up again at the next start."""
 
+import functools
 import glob
 import os
 import shutil
 from contextlib import suppress
 
 from tmfs.errors import TmfsError
+from tmfs.git import lending
 from tmfs.ledger import catalog
 from tmfs.store.engines import open_engine
 from tmfs.store.trees import Copier
@@ -38,6 +40,9 @@ def migrate(project: Project, workspaces: Workspaces) -> bool:
 def _remove_plain_copies(project: Project) -> None:
     if project.keys.store and os.path.exists(project.state.store):
         catalog.rewrite(project.state.catalog, project.ledger.checkpoints.all())
+        shutil.rmtree(project.state.vault, ignore_errors=True)
+        for row in project.ledger.workspaces.all():
+            lending.give_back(project.state.upper(row.name))
         shutil.rmtree(project.state.store, ignore_errors=True)
     for ending in ("-wal", "-shm", "") if project.keys.state else ():
         with suppress(FileNotFoundError):
@@ -67,4 +72,5 @@ def _seal_store(project: Project, key: bytes) -> None:
     copier = _Sealer(project.engine, sealed)
     with project.ledger.transaction():
         project.ledger.maintenance.move_to_engine(sealed.name, copier.tree, copier.file)
+        project.ledger.git.convert_kept_values(functools.partial(project.vault.copy_to, sealed))
         sealed.flush()

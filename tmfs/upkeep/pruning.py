@@ -132,6 +132,7 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
         ledger.maintenance.remove_checkpoints(removal.checkpoints)
         for name, horizon in removal.horizons.items():
             ledger.maintenance.remove_writes(name, horizon)
+        ledger.git.remove_unreachable()
         ledger.maintenance.remove_unreferenced()
         for write, before in evictions(project, removal.room).items():
             ledger.maintenance.replace_before(write, before)
@@ -147,7 +148,9 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
     for workspace in workspaces:
         workspace.tracker.pruned()
     workspaces.take_pending_writes()  # this waits until `.tm/` has stopped showing what goes next
-    project.engine.collect(_roots(ledger), repack=repack)
+    roots = _roots(ledger)
+    roots.files.update(project.vault.collect(ledger.git.kept_values()))
+    project.engine.collect(roots, repack=repack)
     catalog.rewrite(project.state.catalog, ledger.checkpoints.all())
     _remove_dropped_forks(project)
     ledger.project.set_tidied(time.time())

@@ -5,6 +5,7 @@ import time
 
 from tmfs.capture.capturer import Snapshot
 from tmfs.errors import TmfsError
+from tmfs.git import vault
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.store import trees
 from tmfs.store.entry import Kind
@@ -33,6 +34,7 @@ def usage(project: Project) -> dict[str, tuple[int, int]]:
         "log": [state.log, state.log + ".old"],
     }
     measured = {name: list(map(files.disk_usage, paths)) for name, paths in parts.items()}
+    measured["checkpoints"].append(vault.usage(state.vault))
     return {
         name: (sum(size for size, _ in each), sum(count for _, count in each))
         for name, each in measured.items()

@@ -9,7 +9,7 @@ from tmfs.capture.trackers import MountTracker, Tracker
 from tmfs.errors import TmfsError
 from tmfs.fs.launch import Layers
 from tmfs.fs.stored_files import stored_number
-from tmfs.git import fork_repositories
+from tmfs.git import lending
 from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.workspaces import TrackingMode
@@ -58,7 +58,9 @@ class Fork(Workspace):
         return self.parent.main
 
     def lenders(self) -> dict[bytes, list[Path]]:
-        return lenders_for(self.parent, self.ledger.checkpoints.get(self.ledger.record.read().base or 0))
+        return lenders_for(
+            self.parent, self.ledger.checkpoints.get(self.ledger.record.read().base or 0), self.upper
+        )
 
     def release_files(self) -> None:
         if self._root != _CLOSED:
@@ -136,14 +138,12 @@ def make_readable(workspace: Workspace) -> None:
         mounting.ensure(workspace)
 
 
-def lenders_for(parent: Workspace, base: Checkpoint) -> dict[bytes, list[Path]]:
+def lenders_for(parent: Workspace, base: Checkpoint, upper: str) -> dict[bytes, list[Path]]:
     """For each repository of a fork of `base`, the directories from which it borrows Git objects."""
     rows = parent.ledger.workspaces
-    uppers = [
+    above = [
         parent.state.upper(name)
         for name in (*rows.forks_above(base.workspace), *rows.forks_above(parent.name))
     ]
     original = parent.main.capturer.repository
-    return {
-        path: fork_repositories.lenders(original(path), uppers, path) for path in sorted(base.repositories)
-    }
+    return {path: lending.lenders(original(path), upper, above, path) for path in sorted(base.repositories)}

@@ -8,7 +8,8 @@ from contextlib import suppress
 from tmfs.capture.capturer import Snapshot
 from tmfs.capture.live_files import read_path
 from tmfs.errors import TmfsError
-from tmfs.git import fork_repositories
+from tmfs.git import fork_repositories, lending
+from tmfs.git.repository import Repository
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.paths import ancestors, join, printable, split
 from tmfs.settings import PreservedPaths
@@ -42,7 +43,7 @@ def create(
         os.makedirs(upper := project.state.upper(name))
         os.chmod(upper, 0o755)
         created = time.time() - _BACKDATED_SECONDS
-        notes = _create_repositories(parent, base, upper)
+        notes = _create_repositories(parent, base, upper, in_clear=project.keys.store is None)
         with ledger.transaction():
             position = ledger.writes.position()
             ledger.workspaces.add_fork(name, parent.name, base.id, lower, created, position)
@@ -57,16 +58,20 @@ def create(
     return fork, notes
 
 
-def _create_repositories(parent: Workspace, base: Checkpoint, upper: str) -> list[str]:
+def _create_repositories(parent: Workspace, base: Checkpoint, upper: str, *, in_clear: bool) -> list[str]:
     """Give the fork a repository for each that the checkpoint recorded. Returns notes on those that start empty."""
-    notes, lenders = [], lenders_for(parent, base)
-    for index, (path, state) in enumerate(sorted(base.repositories.items())):
-        source = parent.capturer.repository(path)
-        if not fork_repositories.create(source, state, upper, path, index, lenders[path]):
-            where = f" in {printable(path)}" if path else ""
+    notes, main = [], parent.main
+    # With an encrypted store, no object may outlive the project's own copy in clear.
+    for path, sources in lenders_for(parent, base, upper).items() if in_clear else ():
+        if not lending.secure(upper, path, sources, main.real_path, main.root):
             notes.append(
-                f"The commit that {base.name} was made on is gone, so the repository{where} starts empty."
+                f"The repository{_where(path)} is too large to copy to the state directory's file system. "
+                "The fork borrows its objects, and needs them to stay."
             )
+    for index, (path, lenders) in enumerate(lenders_for(parent, base, upper).items()):
+        source, state = parent.capturer.repository(path), base.repositories[path]
+        if problem := fork_repositories.create(source, state, upper, path, index, lenders):
+            notes.append(f"The repository{_where(path)} starts empty: {problem}")
     for path in sorted({p for top in base.repositories for p in (top, *ancestors(top)) if p}, reverse=True):
         if entry := trees.lookup(parent.engine, base.tree, path):
             os.chmod(os.path.join(upper, os.fsdecode(path)), entry.mode or 0o755)
@@ -80,16 +85,20 @@ def keep_commits(workspace: Workspace, fork: str) -> list[str]:
     if row is None or row.base is None or head is None:
         return []
     top = state.upper(fork) if row.dropped else state.fork_path(fork)
-    uppers = [
-        state.upper(name) for name in set(rows.forks_above(fork)) - set(rows.forks_above(workspace.name))
-    ]
     began, prefix = checkpoints.get(row.base).repositories, f"{workspace.settings.ref_prefix}/forks/{fork}"
-    return [
-        reference + (f" in {printable(path)}" if path else "")
-        for path in head.repositories
-        if (target := workspace.capturer.repository(path))
-        for reference in fork_repositories.keep_commits(top, path, target, began.get(path), uppers, prefix)
-    ]
+    kept = []
+    for path in head.repositories:
+        source, target = Repository(os.path.join(top, os.fsdecode(path))), workspace.capturer.repository(path)
+        if target and os.path.lexists(f"{target.top}/.git"):
+            references = fork_repositories.keep_commits(source, target, began.get(path), prefix)
+            kept += [reference + _where(path) for reference in references]
+        else:  # the project has no such repository, so they are kept where they are
+            kept.append(printable(f"{source.top.rstrip('/')}/.git"))
+    return kept
+
+
+def _where(path: bytes) -> str:
+    return f" in {printable(path)}" if path else ""
 
 
 def _newly_ignored(parent: Workspace, base: Checkpoint, preserved: PreservedPaths) -> dict[bytes, Entry]:
@@ -134,7 +143,7 @@ def drop(project: Project, workspaces: Workspaces, fork: Fork) -> Checkpoint:
     """
     last = fork.checkpoint_if_changed(CheckpointKind.DROP)
     mounting.stop(fork)
-    fork_repositories.borrow_directly(fork.upper, fork.lenders())
+    lending.borrow_directly(fork.upper, fork.lenders())
     with fork.ledger.transaction():
         fork.ledger.record.update(dropped=time.time())
         fork.ledger.stat_cache.clear()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from tmfs import configuration
 from tmfs.errors import TmfsError
+from tmfs.git.vault import Vault
 from tmfs.ledger.database import Database
 from tmfs.ledger.ledger import Ledger
 from tmfs.settings import PreservedPaths
@@ -82,6 +83,11 @@ class Project:
         self.progress_listeners: list[Callable[[int], None]] = []
         # The store's size when it was last measured, minus what the engine had written by then.
         self.measured: int | None = None
+
+    @property
+    def vault(self) -> Vault:
+        """Where the files of the project's repositories are kept."""
+        return Vault(self.state.vault, self.engine, self.settings, in_clear=self.keys.store is None)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

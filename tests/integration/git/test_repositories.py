@@ -13,13 +13,13 @@ from support.space import Space
 SUBMODULE = "git -c protocol.file.allow=always submodule -q add ../library vendor; git commit -qm vendor"
 
 
-def test_commits_stay_and_the_index_is_untouched(any_space):
+def test_with_keep_git_commits_stay_and_the_index_is_untouched(any_space):
     space, before = any_space, any_space.exact()
     space.human("git init -q -b main; git add -A; git commit -q --allow-empty -m base")
     taken = space.checkpoint()
     space.agent("echo 1 > app.py; git commit -qam agent; echo 2 > app.py; git add app.py; echo 3 > app.py")
     repository = trees.git_state(space.path)
-    assert "commits stay" in space.text("rewind", taken)
+    assert "commits stay" in space.text("rewind", taken, "--keep-git")
     assert (space.exact(), trees.git_state(space.path)) == (before, repository)
 
 
@@ -28,31 +28,30 @@ def test_a_version_that_someone_else_staged_is_drift(space):
     space.human("git status >/dev/null")
     assert space.do("undo", "--preview")["conflicts"] == []
     space.human("git add app.py")
-    assert "staged by git add" in str(space.refused("WORKSPACE_DRIFT", "undo"))
-    space.do("undo", "--merge")
+    refusal = str(space.refused("WORKSPACE_DRIFT", "undo"))
+    assert "staged by git add" in refusal and "destroy" not in refusal
+    (left,) = space.do("undo", "--merge")["left"]
     assert trees.git(space.path, "show", ":app.py") == "agent\n"
+    space.human(left["command"])
+    assert trees.git(space.path, "status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize(
-    "command", [["undo"], ["rewind", "c1", "--force"], ["restore", "c1"], ["revert", "--all"]]
-)
-def test_a_switched_branch_is_refused(space, command):
+@pytest.mark.parametrize("command", [["undo"], ["rewind", "c1"], ["restore", "c1"], ["revert", "--all"]])
+def test_every_restore_takes_back_a_switch(space, command):
     space.agent("echo x > app.py; git switch -qc feature")
-    assert "`git switch main`" in str(space.refused("UNSUPPORTED_WORKSPACE_STATE", *command))
-    space.human("git switch -q main")
     space.do(*command)
-    assert space.texts()["app.py"] == trees.lines()
+    assert (space.texts()["app.py"], trees.git(space.path, "branch")) == (trees.lines(), "* main\n")
 
 
 @pytest.mark.parametrize("operation", ["merge", "rebase", "cherry-pick"])
-def test_an_unfinished_operation_is_captured_and_refused(space, operation):
+def test_an_unfinished_operation_is_captured_and_with_keep_git_refused(space, operation):
     space.human(
         "git switch -qc side; echo a > app.py; git commit -qam a; git switch -q main; echo b > app.py; git commit -qam b"
     )
     space.agent(f"! git {operation} side")
     assert "<<<<<<<" in (space / ".tm/latest/app.py").read_text()
     assert f"`git {operation} --abort`" in str(
-        space.refused("UNSUPPORTED_WORKSPACE_STATE", "undo", "--force")
+        space.refused("UNSUPPORTED_WORKSPACE_STATE", "undo", "--force", "--keep-git")
     )
 
 
@@ -69,7 +68,8 @@ def test_submodules_and_nested_repositories(spaces, tmp_path):
     assert trees.git(space / "vendor", "status", "--porcelain") == ""
 
     space.agent("cd nested; git switch -qc other; echo x > n.txt")
-    assert "git -C nested switch main" in str(space.refused("UNSUPPORTED_WORKSPACE_STATE", "undo"))
+    space.do("undo")
+    assert (space.exact(), trees.git(space / "nested", "branch")) == (before, "* main\n")
 
 
 def test_a_kill_during_a_checkpoint_leaves_every_repository_working(fault, spaces, tmp_path):
@@ -79,7 +79,7 @@ def test_a_kill_during_a_checkpoint_leaves_every_repository_working(fault, space
     trees.make_repository(space / "nested", {"n.txt": "n\n"})
     space.do("mount")
     space.human("echo x > vendor/lib.c; echo x > nested/n.txt")
-    fault("_scan_within_limits", "kill -9 $PPID")
+    fault("before-scan", "kill -9 $PPID")
     space.refused("ORCHESTRATOR_LOST", "checkpoint")
     held = space / f".tm/checkpoints/{space.checkpoint()}"
     for top, name in (("vendor", "lib.c"), ("nested", "n.txt")):
@@ -92,11 +92,12 @@ def test_a_linked_worktree(spaces, tmp_path):
     trees.git(tmp_path / "main", "worktree", "add", "-q", "-b", "side", "../work")
     space = spaces({}, git=False)
     assert space.do("status")["engine"] == "git"
-    space.agent("echo x > a; git switch -qc third")
-    space.refused("UNSUPPORTED_WORKSPACE_STATE", "undo")
-    space.human("git switch -q side")
-    space.do("undo")
-    assert trees.git(space.path, "status", "--porcelain") == ""
+    space.agent("echo x > a; git switch -qc third; git commit -qam x")
+    # Its repository is outside the workspace, so nothing shows whose commit that is.
+    for left in space.do("undo")["left"]:
+        assert "outside the workspace" in left["reason"]
+        space.human(left["command"])
+    assert space.human("git status --porcelain --branch; git branch --list third") == "## side\n"
 
 
 def test_a_sparse_checkout(spaces):
@@ -125,7 +126,7 @@ def test_lfs_content_returns_and_no_filter_runs(spaces, tmp_path):
 @pytest.mark.parametrize("rules", ["*.log\n/part/skip\n", "*\n"])
 def test_a_workspace_that_is_part_of_a_repository(spaces, tmp_path, rules):
     trees.make_repository(tmp_path / "whole", {".gitignore": rules})
-    space = spaces({"a": "a", "b.log": "b", "skip": "c"}, name="whole/part", git=False)
+    space = spaces({"a": "a", "b.log": "b", "skip": "c"}, name="whole/part", git=False, mount=["--here"])
     # A repository that ignores the whole workspace has no say in it.
     assert sorted(os.listdir(space / ".tm/latest")) == (["a", "b.log", "skip"] if rules == "*\n" else ["a"])
     before = space.exact()
@@ -221,7 +222,7 @@ def test_a_large_repositorys_packs_are_shared_and_outlive_it(spaces):
     trees.git(space.path, "gc", "-q")
     before = space.texts()
     space.do("mount")
-    assert len(list(Path(space.state.store).glob("objects/??/*"))) < 10
+    assert len(list(Path(space.state.store).glob("objects/??/*"))) < 20  # not one for each file
     space.agent("for pack in .git/objects/pack/*; do (: > $pack) || :; done; rm -rf .git directory-1*")
     space.do("undo")
     assert space.texts() == before

@@ -55,7 +55,7 @@ def test_nested_repositories_and_worktrees_get_their_own(spaces, tmp_path):
 
 def test_a_fork_of_part_of_a_repository_is_the_top_of_its_own(spaces, tmp_path):
     trees.make_repository(tmp_path / "mono", {".gitignore": "*.log\n/app/dist\n", "app/a": "1", "other": "2"})
-    fork = spaces({"x.log": "", "dist/b": ""}, name="mono/app", git=False).fork()
+    fork = spaces({"x.log": "", "dist/b": ""}, name="mono/app", git=False, mount=["--here"]).fork()
     assert trees.git(fork.path, "status", "--porcelain") == ""
     assert (fork.texts().keys(), os.listdir(fork / ".tm/latest")) == ({"a", "x.log", "dist/b"}, ["a"])
 

@@ -20,7 +20,10 @@ _MOST_NAMED = 8
 _WITHOUT_MOUNT = "changes during a turn count as the turn's, ignored files are not kept, and there is no .tm/"
 
 
-def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Reply[MountReply]:
+def mount(
+    context: Context, at: str | None = None, no_mount: bool = False, here: bool = False
+) -> Reply[MountReply]:
+    """`here` has already had its say, when the client chose the workspace."""
     if at is not None and no_mount:
         raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
     workspace = context.workspace
@@ -40,6 +43,11 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
     if no_mount:
         return reply.line(f"Tracking {workspace.path} with no mount: {_WITHOUT_MOUNT}.")
     reply.line("Already mounted at " if already else "Mounted ", Styled(BOLD, workspace.path))
+    for name, value in _git_variables(workspace).items():
+        reply.line(
+            "Git does not look above a mount. In your own shells, run: ",
+            Styled(BOLD, f"export {name}={value}"),
+        )
     inside = _inside(workspace, context) if not already and workspace.path == workspace.real_path else []
     reply.data["inside"] = inside
     if inside:
@@ -49,6 +57,13 @@ def mount(context: Context, at: str | None = None, no_mount: bool = False) -> Re
             "Their writes are tracked, but not as theirs. In a shell, run: ", Styled(BOLD, 'cd "$PWD"')
         )
     return reply
+
+
+def _git_variables(workspace: Workspace) -> dict[str, str]:
+    """What Git needs in order to find a repository that the mounted directory is only a part of."""
+    repository = workspace.find_repository()
+    is_covered = workspace.tracker.mount is not None and workspace.path == workspace.real_path
+    return {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"} if repository and repository.prefix and is_covered else {}
 
 
 def _inside(workspace: Workspace, context: Context) -> list[int]:
@@ -70,6 +85,7 @@ def attach(context: Context, native: bool = False) -> Reply[AttachReply]:
         {
             **_tracking_facts(workspace),
             "cwd": cwd,
+            "variables": _git_variables(workspace),
             "keyVariables": settings.key_variables(),
             "autoSnapshot": settings.auto_snapshot,
             "notes": [],

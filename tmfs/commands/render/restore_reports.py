@@ -21,11 +21,19 @@ from tmfs.commands.render.text import (
     clock,
     plural,
 )
+from tmfs.git import wording
 from tmfs.ledger.plans import SavedPlan
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import RUN
 from tmfs.protocol.replies.common import ChangeFacts
-from tmfs.protocol.replies.restoring import ConflictFacts, LeftPath, PlanFacts, PreviewReply, RestoredReply
+from tmfs.protocol.replies.restoring import (
+    ConflictFacts,
+    GitFacts,
+    LeftPath,
+    PlanFacts,
+    PreviewReply,
+    RestoredReply,
+)
 from tmfs.restore.changes import ShownChange, shown_changes
 from tmfs.restore.plan import Plan
 from tmfs.restore.procedure import Restored
@@ -89,6 +97,7 @@ def _facts(context: Context, plan: Plan, shown: list[ShownChange], restore: str 
         "target": plan.selection.target.name,
         "mode": plan.options.mode,
         "changes": list(map(_change_json, shown)),
+        "git": [GitFacts(path=os.fsdecode(path), summary=text) for path, text in wording.done(plan.git)],
         "notKept": [facts for each, facts in left if each.not_kept],
         "left": [facts for _, facts in left],
         "notes": plan.notes,
@@ -112,7 +121,8 @@ def _subject(plan: Plan) -> str:
 
 def _counts(facts: PlanFacts) -> str:
     left = f", and {len(facts['left']):,} left" if facts["left"] else ""
-    return plural(len(facts["changes"]), "change") + left
+    in_git = f", {len(facts['git']):,} in Git" if facts["git"] else ""
+    return plural(len(facts["changes"]), "change") + in_git + left
 
 
 def _list(reply: Reply[object], rows: list[tuple[Part, ...]]) -> None:
@@ -134,6 +144,7 @@ def _list_plan(reply: Reply[object], plan: Plan, shown: list[ShownChange], facts
         reply,
         [(Styled(STATUS_STYLES.get(change.status, YELLOW), change.status), name(change)) for change in shown],
     )
+    _list(reply, [(Styled(CYAN, "git"), each["summary"]) for each in facts["git"]])
     others = (
         [left for left in facts["left"] if left not in facts["notKept"]]
         if facts["notKept"]

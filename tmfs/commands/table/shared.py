@@ -25,6 +25,10 @@ MODES = (
         Takes.SWITCH,
         value=False,
     ),
+    Parameter("keep_git", "--keep-git", "leave Git repositories as they are", Takes.SWITCH),
+    Parameter(
+        "keep_git", "--no-keep-git", "take back the agent's Git operations too", Takes.SWITCH, value=False
+    ),
     Parameter("delete_new_ignored", "--delete-new-ignored", "quarantine new ignored files too", Takes.SWITCH),
     Parameter(
         "require_effects_resolved",

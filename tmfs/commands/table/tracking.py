@@ -9,10 +9,13 @@ COMMANDS: tuple[Command, ...] = (
         "tmfs.commands.handlers.tracking:mount",
         (
             Parameter("at", "--at PATH", "mount there, and leave the real directory reachable"),
+            Parameter(
+                "here", "--here", "only this directory, even if it is part of a repository", Takes.SWITCH
+            ),
             Parameter("no_mount", "--no-mount", "track without FUSE", Takes.SWITCH),
         ),
         ('mount && cd "$PWD"', "mount --at ~/views/app", "-C ~/app mount --no-mount"),
-        "It covers the directory in place, returns when the first checkpoint is taken, and is safe to repeat.",
+        "It covers the directory in place, or in a repository all of that. It returns when the first checkpoint is taken, and is safe to repeat.",
         creates=True,
         in_agent=False,
         reply="tracking:MountReply",

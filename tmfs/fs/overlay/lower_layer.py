@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tmfs.fs.launch import Layers
 from tmfs.fs.nodes import failure
 from tmfs.fs.stored_files import StoredFiles, make_status
-from tmfs.paths import join, split
+from tmfs.paths import ancestors, join, split
 from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.system import files
@@ -57,8 +57,9 @@ class Lower:
             return entry
         if entry.kind not in (Kind.IGNORED, Kind.OMITTED):
             return None
-        directory, name = split(path)
-        return None if name in _NEVER_INHERITED and not self.is_inherited(directory) else entry
+        # What lies in a left-out directory has that directory's entry, so the topmost such name decides.
+        hidden = [above for above in (path, *ancestors(path)) if split(above)[1] in _NEVER_INHERITED]
+        return None if hidden and not self.is_inherited(split(hidden[-1])[0]) else entry
 
     def is_inherited(self, path: bytes) -> bool:
         entry = self._find(path)

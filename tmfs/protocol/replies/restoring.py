@@ -25,12 +25,20 @@ class ConflictFacts(TypedDict):
     diff: NotRequired[str]
 
 
+class GitFacts(TypedDict):
+    """One thing that a restore takes back in a repository. `path` names it, as in `.git/refs/heads/main`."""
+
+    path: str
+    summary: str
+
+
 class PlanFacts(EffectsLeftBehind):
     """What a restore changes, and what it leaves."""
 
     target: str
     mode: str
     changes: list[ChangeFacts]
+    git: list[GitFacts]
     notKept: list[LeftPath]
     left: list[LeftPath]
     notes: list[str]

@@ -31,6 +31,7 @@ class AttachReply(TrackingFacts):
     """What a program needs in order to start an agent in the workspace."""
 
     cwd: str
+    variables: dict[str, str]
     keyVariables: list[str]
     autoSnapshot: bool
     notes: list[str]

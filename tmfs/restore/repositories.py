@@ -1,0 +1,234 @@
+"""The part of a plan that concerns Git repositories. `tmfs.git` decides it; this joins it to the files' plan."""
+
+import os
+import shlex
+from collections.abc import Callable
+
+from tmfs.agents.authors import Authors
+from tmfs.errors import TmfsError
+from tmfs.git import layout, plans, renewals, wording
+from tmfs.git.planner import Taking, standing
+from tmfs.git.survey import Site
+from tmfs.ledger.events import Op
+from tmfs.ledger.git_history import BROKEN, GitChange, How, Part, PartKind
+from tmfs.ledger.writes import Evidence, WriteRow
+from tmfs.paths import ancestors, join, printable, split, within
+from tmfs.protocol.restore_modes import Mode
+from tmfs.restore.directories import Renames
+from tmfs.restore.plan import Plan
+from tmfs.restore.selection import Recovery
+from tmfs.restore.verdicts import Conflict, Finish, Left, Obstacle, ShellCommand, TmfsCommand
+from tmfs.restore.work import Restore, SinceCheckpoint, Turns
+
+
+def take_back(plan: Plan, scratch: str) -> None:
+    """Add what the work did to repositories. Call once the files have their verdicts."""
+    site, taking = _site(plan), _taking(plan)
+    history = site.history.since(plan.selection.base.id)
+    if plan.options.keep_git:
+        _name_what_is_kept(plan, history, taking)
+        taking = Taking(lambda _: False)
+    else:
+        plan.git = plans.make_plan(site, history, taking, scratch)
+        if carried := _carried_back(plan, site):
+
+            def is_left_to_do(change: GitChange) -> bool:
+                return taking.includes(change) and not any(within(change.part.directory, d) for d in carried)
+
+            plan.git = plans.make_plan(site, history, taking._replace(includes=is_left_to_do), scratch)
+        _name_what_stays(plan, site)
+    _check_staged(
+        plan, [change for change in standing(history, taking) if change.part.kind is PartKind.STAGED]
+    )
+
+
+def _site(plan: Plan) -> Site:
+    return plan.workspace.capturer.git_site()._replace(path=plan.workspace.path)
+
+
+def _taking(plan: Plan) -> Taking:
+    work, paths = plan.selection.work, plan.selection.paths
+    if isinstance(work, Restore):
+        return Taking(lambda change: change.restore == work.id and not paths)
+    if isinstance(work, SinceCheckpoint):
+        every_agent = plan.options.mode.forces
+
+        def is_since(change: GitChange) -> bool:
+            is_agents = change.turn in work.turns or (every_agent and change.turn is not None)
+            return not paths and (is_agents or change.restore is not None)
+
+        return Taking(is_since, retraces=True)
+    assert isinstance(work, Turns)
+
+    def is_of_turns(change: GitChange) -> bool:
+        is_of_calls = work.calls is None or change.call in work.calls
+        return (
+            change.turn in work.turns and is_of_calls and (not paths or _is_staged_under(change.part, paths))
+        )
+
+    return Taking(is_of_turns)
+
+
+def _is_staged_under(part: Part, paths: tuple[bytes, ...]) -> bool:
+    """Taking work out of some paths unstages it there, and moves nothing else."""
+    top, name = split(part.directory)
+    is_staged = part.kind is PartKind.STAGED and name == b".git"
+    return is_staged and any(within(join(top, part.name), path) for path in paths)
+
+
+def _carried_back(plan: Plan, site: Site) -> list[bytes]:
+    """The repositories that need not be made again, since renaming a directory back brings them along."""
+    renames, present, steps = Renames(plan.put_backs), site.history.directories(), plan.git.steps
+    going = {swap.directory for swap in steps.swaps}
+    origins = {swap.directory: renames.origin_of(swap.directory) for swap in steps.swaps if swap.files}
+    return [directory for directory, origin in origins.items() if origin in present and origin not in going]
+
+
+def _describe(plan: Plan) -> Callable[[GitChange], str]:
+    authors = Authors(plan.workspace.ledger)
+
+    def describe(change: GitChange) -> str:
+        author = (change.writer, Evidence.FOREIGN, change.turn, change.call, change.restore)
+        return authors.describe(WriteRow(0, 0, Op.WRITE, b"", b"", None, *author))
+
+    return describe
+
+
+def _name_what_stays(plan: Plan, site: Site) -> None:
+    for path, reason, command in (
+        () if plan.selection.paths else wording.stays(site, plan.git, _describe(plan))
+    ):
+        plan.verdicts[path] = Left(path, reason, ShellCommand(b"", command) if command else None)
+
+
+def _name_what_is_kept(plan: Plan, history: list[GitChange], taking: Taking) -> None:
+    for change in standing(history, taking):
+        path, is_lost = change.part.directory, change.part.kind is PartKind.DIRECTORY and not change.after
+        if is_lost and taking.includes(change) and split(path)[1] == b".git" and not plan.past.live(path):
+            plan.verdicts[path] = Left(
+                path, "deleted, and --keep-git leaves it so", TmfsCommand(("recover", path))
+            )
+
+
+def _check_staged(plan: Plan, changes: list[GitChange]) -> None:
+    """Someone who staged the agent's version has made it theirs, and their staging never moves."""
+    work, ledger = plan.selection.work, plan.workspace.ledger
+    last = {change.part: change for change in changes}
+    staged = {part: c for part, c in last.items() if c.after and c.turn is None and c.restore is None}
+    held = []
+    for put_back in plan.put_backs if staged and not isinstance(work, Restore) else ():
+        part = _staged_part(plan, put_back.path)
+        if part is None or (change := staged.get(part)) is None:
+            continue
+        rows = ledger.writes.on_path(put_back.path, plan.selection.base.captured)
+        if any(row.turn is not None and row.id <= change.position for row in rows):
+            held.append((put_back, f"staged by {_describe(plan)(change)}"))
+    others = plan.conflicts
+    for put_back, reason in held:
+        if plan.options.preserve_hand_edits:
+            plan.overrule(put_back, Left(put_back.path, reason, Finish()))
+        elif plan.options.mode is Mode.SAFE:
+            plan.overrule(put_back, Conflict(put_back.path, Obstacle.DRIFT, reason, True))
+        else:
+            directory, name = split(put_back.path)
+            unstage = ShellCommand(b"", _unstaging(directory, name))
+            left = Left(put_back.path, f"the index still has the work, {reason}", unstage)
+            plan.verdicts[join(b".git/index", put_back.path)] = left
+    if plan.conflicts and not others:
+        lines = [f"  {printable(conflict.path)}: {printable(conflict.reason)}" for conflict in plan.conflicts]
+        plan.blocker = TmfsError(
+            Obstacle.DRIFT,
+            "\n".join(
+                [
+                    "This work has been staged since, so it would still go into the next commit:",
+                    *lines,
+                    "Nothing was changed.",
+                ]
+            ),
+            "Unstage it with `git reset -- PATH` and try again, or add --merge to take it out of the files alone.",
+            (os.fsdecode(conflict.path) for conflict in plan.conflicts),
+        )
+
+
+def _unstaging(directory: bytes, name: bytes) -> str:
+    place = f" -C {shlex.quote(os.fsdecode(directory))}" if directory else ""
+    return f"git{place} --literal-pathspecs reset -q -- {shlex.quote(os.fsdecode(name))}"
+
+
+def _staged_part(plan: Plan, path: bytes) -> Part | None:
+    workspace = plan.workspace
+    top = next((above for above in ancestors(path) if above in plan.snapshot.repositories), None)
+    if top is None or (repository := workspace.capturer.repository(top)) is None:
+        return None
+    directory = workspace.relative(repository.git.directory, "/") or os.fsencode(repository.git.directory)
+    return Part(directory, PartKind.STAGED, repository.prefix + path[len(top) :].lstrip(b"/"))
+
+
+def recover(plan: Plan, recovery: Recovery, scratch: str) -> bool:
+    """Plan to bring back a `.git` as it was when it was lost. False if that is for the files' plan to try."""
+    site, directory = _site(plan), recovery.path
+    if split(directory)[1] != b".git":
+        return False
+    history = [c._replace(how=How.PLAINLY) if not c.is_certain else c for c in site.history.since(0)]
+    loss, present = renewals.last_loss(history, directory), site.history.directories().get(directory)
+    if present is None and (loss is None or recovery != Recovery(directory)):
+        return False
+    if loss is None:
+        hint = "`tmfs undo` takes back what an agent did in it, and `git reflog` lists where each branch has been."
+        raise TmfsError(
+            "NOTHING_TO_RECOVER", f"{printable(directory)} has not been deleted or replaced.", hint
+        )
+    if present and present.value != BROKEN:
+        reason = "a newer repository; rename it to .git.new"
+        plan.verdicts[directory] = Conflict(directory, Obstacle.IN_THE_WAY, reason)
+        return True
+    taking = Taking(lambda c: c.batch >= loss.batch and within(c.part.directory, directory), retraces=True)
+    since = [c._replace(reverses=(), restore=None) for c in history if taking.includes(c)]
+    plan.git = plans.make_plan(site, since, taking, scratch)
+    if not plan.git.steps.swaps:
+        cause = f"tmfs has no copy of some of the files of {printable(directory)}."
+        raise TmfsError("NOTHING_TO_RECOVER", cause, "Clone the repository again, and move its .git here.")
+    return True
+
+
+def check_operations(plan: Plan) -> None:
+    """Files must not change in the middle of someone else's merge. Also says where history stays."""
+    now, selection, workspace = plan.snapshot.repositories, plan.selection, plan.workspace
+    if selection.recovery:
+        return
+    paths = [verdict.path for verdict in plan.put_backs] + [conflict.path for conflict in plan.conflicts]
+    touched = {top for path in paths for top in ancestors(path)}
+    for top in sorted(now.keys() & {b"", *touched}):
+        then, operation = selection.base.repositories.get(top), now[top].operation
+        where = f" of {printable(top)}" if top else ""
+        repository = workspace.capturer.repository(top)
+        directory = repository and workspace.relative(repository.git.directory, "/")
+        changed = _changed_in(plan, directory) if directory else []
+        is_taken_back = any(
+            part.kind is PartKind.DIRECTORY or part.name in layout.OPERATIONS for part in changed
+        )
+        was_under_way = then and then.operation == operation and selection.work and not plan.options.keep_git
+        if operation and not is_taken_back and not was_under_way:
+            git = f"git -C {shlex.quote(printable(top))}" if top else "git"
+            hint = (
+                f"End it with `{git} {operation} --continue` or `{git} {operation} --abort`, then try again."
+            )
+            cause = f"A {operation} is in progress. Nothing was changed."
+            plan.blocker = plan.blocker or TmfsError("UNSUPPORTED_WORKSPACE_STATE", cause, hint)
+        moves = any(part.kind in (PartKind.DIRECTORY, PartKind.REF) for part in changed)
+        if then and selection.work and then.head != now[top].head and not moves:
+            plan.notes.append(
+                f"HEAD{where} has moved since {selection.base.name}: files go back, and commits stay."
+            )
+
+
+def _changed_in(plan: Plan, directory: bytes) -> list[Part]:
+    return [
+        part
+        for part, before, after, *_ in plan.git.steps.changes
+        if (
+            within(directory, part.directory)
+            if part.kind is PartKind.DIRECTORY
+            else part.directory == directory and before != after
+        )
+    ]
