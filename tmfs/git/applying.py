@@ -104,10 +104,10 @@ class GitApplier:
                         self._move_stash(git, change)
                     elif change.part.kind is PartKind.SETTING:
                         self._move_setting(git, change, forward)
-            for directory, *states in indexes:
+            for directory, before, after in indexes:
                 index = Index(self._site.git(directory), self._site.vault)
-                source, target = states if forward else states[::-1]
-                if index.is_at(source):
+                source, target = (before, after) if forward else (after, before)
+                if target and (source is None or index.is_at(source)):
                     index.become(target)
                 elif forward:
                     raise Changed(join(directory, layout.INDEX))
@@ -153,8 +153,9 @@ class GitApplier:
             now.pop()
             if now:
                 git.write("reflog", "delete", "--updateref", "--rewrite", "refs/stash@{0}")
-            else:
-                git.write("update-ref", "-d", layout.STASH)
+                reach(Point.GIT_STEP)
+        if not now:  # the ref outlives its expired entries
+            git.write("update-ref", "-d", layout.STASH)
             reach(Point.GIT_STEP)
         for entry in target[len(now) :]:
             who = {

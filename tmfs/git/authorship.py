@@ -107,10 +107,12 @@ class Witnesses:
         ]
 
     def _maker(self, part: Part, after: bytes | None, rows: list[WriteRow]) -> WriteRow | None:
-        """Everything that is staged shares the index. But whoever staged a new version also wrote its blob."""
+        """Everything that is staged shares the index. But whoever staged a new version also wrote or touched its blob."""
         ids = reading.staged_objects(after) if part.kind is PartKind.STAGED else []
         blobs = [b"objects/%s/%s" % (id[:2], id[2:]) for id in ids]
-        writers = {row.writer for row in self.on(layout.common_of(part.directory), *blobs)}
+        writers = {
+            row.writer for blob in blobs for row in self.any_on(layout.common_of(part.directory), blob)
+        }
         return next((row for row in rows if row.writer in writers), None) if len(writers) == 1 else None
 
     def _how(self, part: Part, rows: list[WriteRow], last: WriteRow) -> How:

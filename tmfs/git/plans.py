@@ -70,7 +70,7 @@ def make_plan(site: Site, history: Sequence[GitChange], taking: Taking, scratch:
     plan.verdicts.update(planner.judge(rest, taking, plan.now, facts))
     plan.contents.update(facts.contents)
     _plan_objects(site, plan, rest, taking, absent)
-    _plan_indexes(plan, heads - plan.unreadable.keys())
+    _plan_indexes(plan, heads - plan.unreadable.keys(), absent)
     plan.steps.changes = [
         GitChange(part, plan.now.get(part), verdict.value, reverses=tuple(c.id for c in verdict.changes))
         for part, verdict in sorted(plan.verdicts.items())
@@ -156,7 +156,7 @@ def _named_by(site: Site, part: Part, value: bytes | None) -> list[bytes]:
     return [value] if part.kind is PartKind.REF and value and reading.is_id(value) else []
 
 
-def _plan_indexes(plan: GitPlan, worktrees: set[bytes]) -> None:
+def _plan_indexes(plan: GitPlan, worktrees: set[bytes], absent: set[bytes]) -> None:
     """An index follows its HEAD's commit, and keeps whatever stays staged."""
     for directory in sorted(worktrees):
         staged = [part for part in {*plan.now, *plan.verdicts} if part[:2] == (directory, PartKind.STAGED)]
@@ -168,5 +168,8 @@ def _plan_indexes(plan: GitPlan, worktrees: set[bytes]) -> None:
                     commit = value_of(Part(layout.common_of(directory), PartKind.REF, branch))
             entries = {part.name: value for part in sorted(staged) if (value := value_of(part))}
             states.append(IndexState(commit, entries, value_of(Part(directory, PartKind.FLAGS))))
-        if states[0] != states[1]:
-            plan.steps.indexes.append(IndexStep(directory, *states))
+        # A worktree that comes back may find its branch somewhere else than it left it.
+        if states[0] != states[1] or (directory in absent and layout.common_of(directory) not in absent):
+            plan.steps.indexes.append(
+                IndexStep(directory, None if directory in absent else states[0], states[1])
+            )

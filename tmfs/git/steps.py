@@ -29,7 +29,8 @@ class IndexStep(NamedTuple):
     """One worktree's index, before and after."""
 
     directory: bytes
-    before: IndexState
+    # None in a Git directory that the same restore swaps in, where no one else can have changed it.
+    before: IndexState | None
     after: IndexState
 
 

@@ -103,8 +103,10 @@ class Survey:
             self._take_meaning(directory, meaning, MEANING, log=directory in self.known)
 
     def _look_at(self, directory: bytes, names: set[bytes], others: Collection[bytes], *, made: bool) -> None:
-        names = {name for name in names if not layout.is_passing(name)}
         old = self.known.get(directory)
+        if old and not made:
+            self._take_modes(directory, names)
+        names = {name for name in names if not layout.is_passing(name)}
         common = layout.common_of(directory)
         shared = common != directory and any(part.directory == common for part in self._moved_refs)
         if not names and not shared:
@@ -137,8 +139,6 @@ class Survey:
         if meaning is not None:
             self._take_meaning(directory, meaning, kinds, log=log)
         self._take_files(directory, names, others, renewed=renewed, log=log)
-        if log and not renewed:
-            self._take_modes(directory, names)
 
     def _is_vital(self, directory: bytes, name: bytes) -> bool:
         """Whether a write to this name may have changed the refs, or broken the repository."""
@@ -293,9 +293,13 @@ class Survey:
     def _take_modes(self, directory: bytes, names: set[bytes]) -> None:
         for name in sorted(names):
             rows = self._witnesses.mode_changes(directory, name)
-            if not rows or (layout.is_setting(name) and not stat.S_ISDIR(rows[0].before.mode)):
+            is_kept_whole = layout.is_setting(name) and not layout.is_passing(name)
+            if not rows or (is_kept_whole and not stat.S_ISDIR(rows[0].before.mode)):
                 continue
-            status = files.lstat_or_none(rows[0].path, self._site.root)
+            try:
+                status = files.lstat_or_none(rows[0].path, self._site.root)
+            except PermissionError:
+                continue  # the directory is then broken, and goes back whole
             before = stat.S_IMODE(rows[0].before.mode)
             if status and (after := stat.S_IMODE(status.st_mode)) != before:
                 part = Part(directory, PartKind.MODE, name)
