@@ -50,3 +50,9 @@ install_test_tools() {
   echo "Installing Git and jj from conda-forge into $tools"
   micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge 'git>=2.45' jujutsu
 }
+
+install_pnpm() {
+  [[ -x $checkout/.venv/bin/pnpm ]] && return
+  echo "Installing pnpm from the npm registry into $checkout/.venv"
+  npm install --silent --global --prefix "$checkout/.venv" pnpm@10.34.11
+}

@@ -89,7 +89,11 @@ def locate(directory: str) -> Location | None:
 
 
 def state_of(root: str) -> State:
-    """A project is its directory's inode and birth time: a move keeps both, and a new directory neither."""
+    """The state of the project at a directory.
+
+    A project is known by its directory's inode and birth time. A move keeps both, and a new directory at
+    the same path has neither.
+    """
     from tmfs.system import syscalls  # ctypes is slow to import, and a mounted workspace never needs it
 
     born = syscalls.birth_time(root) or root

@@ -27,16 +27,18 @@ _LARGEST_SMALL = 256 << 10
 
 
 class Hash(Protocol):
+    """The part of a `hashlib` object that the engines use."""
+
     def update(self, data: bytes, /) -> None: ...
     def digest(self) -> bytes: ...
 
 
 class Roots(NamedTuple):
-    """All that the ledger refers to."""
+    """The objects that the ledger refers to. Whatever they do not lead to may be deleted."""
 
     trees: set[bytes]
     files: set[bytes]
-    # By the names under which they were published.
+    # The commits, by the names under which they were published.
     commits: dict[str, bytes]
 
 
@@ -53,6 +55,8 @@ def damaged(id: bytes, problem: str) -> TmfsError:
 
 
 class Engine(abc.ABC):
+    """A store of file contents and directory listings. Subclasses choose the format and the hash."""
+
     name: str
     ref_prefix = "refs/dsh-tm"
 
@@ -84,7 +88,7 @@ class Engine(abc.ABC):
                 self._place(path, self._write([encoded]))
 
     def listing(self, id: bytes) -> Listing:
-        """One directory. It is shared, so do not change it."""
+        """The entries of one directory. The result is cached, so the caller must not change it."""
         if (listing := self._listings.get(id)) is None:
             listing = self._older_listings.get(id) or self._read_listing(id)
             self._remember(id, listing)
@@ -115,7 +119,7 @@ class Engine(abc.ABC):
     def size(self, id: bytes) -> int: ...
 
     def commit(self, tree: bytes, parent: bytes | None, message: str, time: float) -> bytes | None:
-        """Store the engine's own record of a checkpoint, if it has such a thing. It may be the parent's."""
+        """Store the engine's own record of a checkpoint, if it has such records. It may equal the parent's."""
         return None
 
     def publish(self, name: str, tree: bytes, commit: bytes | None) -> None:  # noqa: B027
@@ -199,7 +203,7 @@ class Engine(abc.ABC):
         self._intake.settle()
 
     def _place(self, path: str, written: str) -> set[str]:
-        """Returns the paths that changed."""
+        """Give the new objects their names. Returns the paths that changed."""
         directory = os.path.dirname(path)
         try:
             os.replace(written, path)
