@@ -1,15 +1,11 @@
 """Plans for `prune` and `drop`: a promise that the command does just what its preview showed, or nothing."""
 
-import os
-import time
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import NOWHERE
-from tmfs.ledger.plans import SavedPlan
-from tmfs.paths import without_surrogates
+from tmfs.ledger.plans import invalid
 from tmfs.upkeep.pruning import Removal, Survey
 from tmfs.workspace.project import Project
 
@@ -50,26 +46,17 @@ class DropPlan(NamedTuple):
 _Plan = TypeVar("_Plan", PrunePlan, DropPlan)
 
 
-def invalid(why: str) -> TmfsError:
-    return TmfsError("RESTORE_PLAN_INVALID", f"{why} Nothing was changed.", "Preview again for a new plan.")
-
-
 def issue(project: Project, plan: PrunePlan | DropPlan) -> tuple[str, float | None]:
     """Save a plan, and return its id and when it expires."""
-    lifetime = project.settings.restore_plan_ttl_ms
-    id, expires = f"plan_{os.urandom(8).hex()}", time.time() + lifetime / 1000 if lifetime else None
     # It is saved under no workspace, so that a restore never takes it for one of its own.
-    project.ledger.of(NOWHERE).plans.add(SavedPlan(id, msgspec.msgpack.encode(plan), b"", expires))
-    return id, expires
+    saved = project.ledger.of(NOWHERE).plans.issue(
+        msgspec.msgpack.encode(plan), b"", project.settings.restore_plan_ttl_ms
+    )
+    return saved.id, saved.expires
 
 
 def spend(project: Project, id: str, kind: type[_Plan]) -> _Plan:
-    """Return a saved plan. Its first use ends it, so that a retry cannot act twice."""
-    saved = project.ledger.of(NOWHERE).plans.take(without_surrogates(id.strip()))
-    if saved is None:
-        raise invalid(f"The plan {id!r} is unknown, or has been used.")
-    if saved.expires is not None and saved.expires < time.time():
-        raise invalid(f"The plan {saved.id} has expired.")
+    saved = project.ledger.of(NOWHERE).plans.spend(id)
     try:
         return msgspec.msgpack.decode(saved.options, type=kind)
     except msgspec.ValidationError:

@@ -100,3 +100,15 @@ def test_a_conflict_has_a_diff_and_what_is_left_has_a_command_that_works(space, 
     click(page, ".toast", "Show")
     space.do(*shlex.split(page.locator("dialog .command").inner_text())[1:])
     assert space.exact() == start
+
+
+def test_a_turn_is_wholly_reverted_only_once_nothing_of_it_is_left(space):
+    space.agent(
+        "sed -i 's/line 3/agent/' app.py; mv src lib; mv notes.txt moved.txt; rm -r data; echo 2 > .env",
+        "mkdir -p new/empty; echo 1 > new/a; echo 2 >> new/a; chmod +x new/a; touch lib/lib.py",
+    )
+    space.human("sed -i 's/agent/mine/' app.py")
+    restore = space.do("revert", "--turn", "1", "--preserve-hand-edits")["restore"]
+    assert Api(space).get("dag").json["workspaces"][0]["reverted"] == [{"turnId": 1, "wholly": False}]
+    assert space.do("finish", restore, "--force")["left"] == []
+    assert Api(space).get("dag").json["workspaces"][0]["reverted"] == [{"turnId": 1, "wholly": True}]

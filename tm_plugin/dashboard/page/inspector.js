@@ -221,7 +221,7 @@ export class Inspector {
     return [
       checkpoint && button(t(entry.of ? 'rewind.before-call' : 'rewind.here'), () => actions.rewind(entry, checkpoint), { icon: 'rewind', class: 'primary' }),
       count && !entry.of && button(t('undo.turns', count), () => actions.undo(entry), { icon: 'undo', title: t('undo.explained') }),
-      count && this.#history.revertMark(turn) !== 'reverted' && button(t('revert'), () => actions.revert(entry), { icon: 'revert', title: t('revert.explained') }),
+      count && button(t('revert'), () => actions.revert(entry), { icon: 'revert', title: t('revert.explained') }),
       checkpoint && button(t('fork'), () => actions.fork(entry, checkpoint), { icon: 'fork', title: t('fork.explained') }),
     ].filter(Boolean)
   }

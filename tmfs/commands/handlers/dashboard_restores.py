@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from tmfs.ledger import restores
 from tmfs.ledger.checkpoints import name_of
+from tmfs.ledger.events import Op
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import Restore, RestoreCommand
+from tmfs.ledger.turns import Turn
+from tmfs.paths import ancestors
 from tmfs.protocol.replies.browsing import RestoreFacts, RevertedTurn
 from tmfs.restore import selection
 
@@ -39,10 +42,24 @@ def reverted_turns(ledger: Ledger) -> Iterator[RevertedTurn]:
     if not reverts:
         return
     later = ledger.restores.reversals_since(reverts[0].position or 0)
-    out, by_id = restores.taken_out(later), {reversals.id: reversals for reversals in later}
-    wholly: dict[int, bool] = {}
+    out, reverted = restores.taken_out(later), set[int]()
     for revert in reverts:
-        own, taken = restores.taken_out([by_id[revert.id]]), selection.turns_taken_by(revert)
-        for turn in taken.turns if taken and own & out else ():
-            wholly[turn] = wholly.get(turn, False) or (taken is not None and not taken.partial and own <= out)
-    yield from (RevertedTurn(turnId=turn, wholly=is_whole) for turn, is_whole in wholly.items())
+        taken = selection.turns_taken_by(revert)
+        if taken and out & restores.taken_out(each for each in later if each.id == revert.id):
+            reverted |= taken.turns
+    for turn in filter(None, map(ledger.turns.turn, sorted(reverted))):
+        yield RevertedTurn(turnId=turn.id, wholly=_is_all_out(ledger, turn, out))
+
+
+def _is_all_out(ledger: Ledger, turn: Turn, out: set[int]) -> bool:
+    """Whether, for each path that the turn changed, its last write there has been taken out."""
+    opening, closing = map(ledger.checkpoints.find, (turn.opening, turn.closing))
+    rows = ledger.writes.between(opening.captured, closing.captured) if opening and closing else []
+    own = [row for row in rows if row.turn == turn.id and row.op is not Op.TOUCH]
+    # When a directory's move is taken out, the moves of its files go with it.
+    moved_back = {row.path for row in own if row.other and row.id in out}
+    is_out = {
+        row.path: row.id in out or (row.other is not None and not moved_back.isdisjoint(ancestors(row.path)))
+        for row in own
+    }
+    return all(is_out.get(path, False) for path in ledger.turns.paths(turn.id))

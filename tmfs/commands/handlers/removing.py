@@ -8,6 +8,7 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.losses import offer_plan, show_fork_work, show_prune_losses
 from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural, size
 from tmfs.errors import TmfsError
+from tmfs.ledger.plans import invalid
 from tmfs.protocol.replies.losses import DroppedReply, DropPreview, DropReply, PruneReply
 from tmfs.upkeep import losses, plans, pruning, retention
 from tmfs.upkeep.plans import DropPlan, PrunePlan
@@ -91,7 +92,7 @@ def drop(context: Context, branch: str, preview: bool = False, plan: str | None 
         work = losses.of_fork(project, workspaces, fork.ledger.record.read(), tree)
         present = DropPlan(name, tree, json.dumps(work))
         if promised not in (None, present):
-            raise plans.invalid("The fork is not as it was at the preview.")
+            raise invalid("The fork is not as it was at the preview.")
         if preview:
             id, expires = plans.issue(project, present)
             return _previewed(context, DropPreview(branch=name, work=work, plan=id, expires=expires))
