@@ -4,6 +4,7 @@ import os
 
 import msgspec
 
+from tmfs.capture.trackers import Method
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import CheckpointKind, name_of
 from tmfs.ledger.text import redacted, storable
@@ -202,7 +203,7 @@ def end_call(
     with workspace.synced():
         # With no mount, that is the only way to learn what the call changed. And a repository is
         # recorded now so that the call's work in it is told from whatever the user does next.
-        if workspace.tracker.method != "mount" or workspace.capturer.has_unrecorded_git_work():
+        if workspace.tracker.method is not Method.MOUNT or workspace.capturer.has_unrecorded_git_work():
             workspace.capturer.capture()
             workspace.engine.flush()
         workspace.ledger.turns.finish_call(stamp, outcome, error and redacted(error), background)

@@ -18,7 +18,7 @@ from tmfs.capture import unseen
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.live_files import inode_of, signature, visible_status
 from tmfs.capture.scanner import Layered, Scanner, Wanted
-from tmfs.capture.trackers import Barrier, Tracker
+from tmfs.capture.trackers import Barrier, Method, Tracker
 from tmfs.capture.unrecorded import Unrecorded
 from tmfs.errors import TmfsError
 from tmfs.git.ignore_rules import Rules
@@ -34,6 +34,7 @@ from tmfs.settings import PreservedPaths, Settings
 from tmfs.store import trees
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Kind
+from tmfs.system.fault_points import Point, reach
 
 log = logging.getLogger(__name__)
 
@@ -126,9 +127,10 @@ class Capturer:
         in_git = self._scan or any(map(in_git_directory, changed))
         if in_git:
             self._rules.clear()
-        if self._source.tracker.method == "watch":
+        if self._source.tracker.method is Method.WATCH:
             changed |= self._other_names(changed)
 
+        reach(Point.BEFORE_SCAN)
         try:
             if self._reread:
                 self._engine.distrust()

@@ -1,5 +1,6 @@
 """Three ways to learn what has changed: a file server, inotify, or looking at everything."""
 
+import enum
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,14 @@ from tmfs.capture.server_link import ServerLink
 from tmfs.protocol import control, versions
 from tmfs.settings import Settings
 from tmfs.system import files, mounts
+
+
+class Method(enum.StrEnum):
+    """How a tracker learns what has changed."""
+
+    MOUNT = "mount"
+    WATCH = "watch"
+    SCAN = "scan"
 
 
 class Barrier(NamedTuple):
@@ -28,7 +37,7 @@ class Barrier(NamedTuple):
 class Tracker:
     """The simplest tracker: nothing watches the files, so each capture compares their stat data."""
 
-    method = "scan"
+    method = Method.SCAN
 
     @property
     def mount(self) -> mounts.Mount | None:
@@ -60,7 +69,7 @@ class Tracker:
 class WatchTracker(Tracker):
     """Reads inotify's queue at each barrier. If the queue has overflowed, a scan makes up for it."""
 
-    method = "watch"
+    method = Method.WATCH
 
     def __init__(self, root: int) -> None:
         from tmfs.fs.backing import RealDirectory
@@ -88,7 +97,7 @@ class WatchTracker(Tracker):
 class MountTracker(Tracker):
     """A file server records each write. The methods raise ConnectionError once the server is gone."""
 
-    method = "mount"
+    method = Method.MOUNT
 
     def __init__(self, address: str, project: str, workspace: str) -> None:
         self._names = (project, workspace)

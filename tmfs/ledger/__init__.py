@@ -1,1 +1,1 @@
-"""Facts: the SQLite database, and the spool that feeds it."""
+"""The ledger: a SQLite database of writes, turns and checkpoints, and the spool that feeds it."""

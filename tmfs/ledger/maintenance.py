@@ -93,6 +93,7 @@ class Maintenance:
             DELETE FROM turns WHERE outcome != 'running'
                 AND id NOT IN (SELECT turn FROM checkpoints WHERE turn IS NOT NULL)
                 AND id NOT IN (SELECT turn FROM writes WHERE turn IS NOT NULL)
+                AND id NOT IN (SELECT turn FROM git_changes WHERE turn IS NOT NULL)
                 AND id NOT IN (SELECT turn FROM calls WHERE outcome = 'running')
                 AND id NOT IN (SELECT coalesce(turn, 0) FROM positions
                     WHERE id IN (SELECT max(id) FROM positions GROUP BY timeline));
@@ -100,6 +101,7 @@ class Maintenance:
             DELETE FROM turn_paths WHERE turn NOT IN (SELECT id FROM turns);
             DELETE FROM restores WHERE state IN ('done', 'failed') AND rescue NOT IN (SELECT id FROM checkpoints)
                 AND id NOT IN (SELECT restore FROM writes WHERE restore IS NOT NULL)
+                AND id NOT IN (SELECT restore FROM git_changes WHERE restore IS NOT NULL)
                 AND id NOT IN (SELECT restores.id FROM restores JOIN (
                     SELECT workspace, min(id) AS oldest FROM writes GROUP BY workspace
                 ) USING (workspace) WHERE position >= oldest);

@@ -13,6 +13,7 @@ from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.events import Before, Was
 from tmfs.ledger.ledger import Ledger
 from tmfs.store.engine import Roots
+from tmfs.system.fault_points import Point, reach
 from tmfs.upkeep import eviction
 from tmfs.upkeep.eviction import Room
 from tmfs.workspace.project import Project
@@ -137,6 +138,8 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
         for write, before in evictions(project, removal.room).items():
             ledger.maintenance.replace_before(write, before)
         ledger.project.set_tidied(0)
+        reach(Point.ROWS_REMOVED)
+    reach(Point.PRUNE_COMMITTED)
     kept = _quarantined(ledger)
     for kept_name, status in project.quarantine.contents().items():
         if kept_name not in kept and (
@@ -150,8 +153,10 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
     workspaces.take_pending_writes()  # this waits until `.tm/` has stopped showing what goes next
     roots = _roots(ledger)
     roots.files.update(project.vault.collect(ledger.git.kept_values()))
+    reach(Point.BEFORE_COLLECT)
     project.engine.collect(roots, repack=repack)
     catalog.rewrite(project.state.catalog, ledger.checkpoints.all())
+    reach(Point.COLLECTED)
     _remove_dropped_forks(project)
     ledger.project.set_tidied(time.time())
     ledger.maintenance.compact()

@@ -65,7 +65,7 @@ def test_an_outside_write_during_a_turn_is_not_the_agents(both):
         (None, "unobserved"),
         ("agent", "stamp"),
     ]
-    assert [change["path"] for change in view.do("unattributed")["changes"]] == [".env", "app.py"]
+    assert [change["path"] for change in view.do("unattributed")["changes"]] == ["app.py", ".env"]
     view.refused("WORKSPACE_DRIFT", "undo")
 
 

@@ -139,7 +139,7 @@ def test_with_no_mount_a_turn_owns_what_changes_during_it(spaces):
 def test_a_write_during_a_capture_has_one_row_and_its_own_author(fault, spaces):
     space = spaces()
     space.human("touch src")  # so that the capture looks at all that is in it
-    armed = fault("_scan_within_limits", f"echo racing >> {space.path}/src/lib.py")
+    armed = fault("before-scan", f"echo racing >> {space.path}/src/lib.py")
     space.checkpoint()
     assert not armed.exists()
     assert [write["evidence"] for write in space.do("blame", "src/lib.py")["writes"]] == ["foreign"]

@@ -177,6 +177,15 @@ def test_a_busy_session_refuses_and_dead_processes_are_replaced(project, dsh):
     assert {"begun", "ended", "later", "go"} & project.texts().keys() == {"go"}
 
 
+def test_a_turn_that_loses_its_file_server_says_so(project, dsh):
+    project.expected_log.append("has gone")
+    session = dsh.start().new_session()
+    dsh.send(session, "SLOW", [bash("while touch begun; do sleep 0.05; done")])
+    until((project / "begun").exists)
+    kill(project.pid("fileServer"))
+    until(lambda: "the file server stopped" in dsh.output.read_text())
+
+
 def test_a_failed_fork_rolls_the_files_back(project, tmp_path):
     saboteur = tmp_path / "saboteur.mjs"
     saboteur.write_text("""export const inject = ['sessionController']

@@ -95,7 +95,7 @@ def test_pruning_beside_running_work(space):
         pruner.join()
 
 
-@pytest.mark.parametrize("step", ["remove_unreferenced", "discard", "collect", "_remove_dropped_forks"])
+@pytest.mark.parametrize("step", ["rows-removed", "prune-committed", "before-collect", "collected"])
 def test_a_killed_prune_loses_nothing_and_is_finished(fault, spaces, step):
     space = spaces()
     for _ in range(4):
@@ -106,7 +106,7 @@ def test_a_killed_prune_loses_nothing_and_is_finished(fault, spaces, step):
     with pytest.raises(TmfsError, match="stopped before it answered"):
         space.do("prune", 1)
     space.do("fsck")
-    if step != "remove_unreferenced":
+    if step != "rows-removed":
         until(lambda: space.do("storage")["parts"]["checkpoints"] < 2 * MB or time.sleep(0.3), 20)
     space.do("undo")
     assert space.exact() == before
