@@ -117,6 +117,8 @@ class Preview(NamedTuple):
     refusal: TmfsError | None
     # For each path in `left` that a command could put back, that command.
     commands: dict[str, str]
+    # Each thing that it takes back in a Git repository, in words.
+    git: list[str]
 
 
 class Restored(NamedTuple):
@@ -133,6 +135,8 @@ class Restored(NamedTuple):
     restore: str
     # For each path in `left` that a command could put back, that command. Run it in the workspace's root.
     commands: dict[str, str]
+    # Each thing that it takes back in a Git repository, in words.
+    git: list[str]
 
 
 class RestoreOptions(TypedDict, total=False):
@@ -380,6 +384,7 @@ _Result = TypeVar("_Result", Checkpoint, Write, Change, Preview, Restored, Versi
 
 def _typed(kind: type[_Result], data: dict[str, Any]) -> _Result:
     fields = data | {"renamed_from": data.get("renamedFrom"), "ended_by": data.get("endedBy")}
+    fields["git"] = [item["summary"] for item in data.get("git", ())]
     fields["commands"] = {item["path"]: item["command"] for item in data.get("left", ()) if item["command"]}
     fields["changes"] = [_typed(Change, change) for change in data.get("changes", ())]
     fields["refusal"] = data.get("refusal") and TmfsError.from_json(data["refusal"])

@@ -113,6 +113,12 @@ def test_finishing_redoing_and_recovering(space):
     assert [(space / name).read_text() for name in (".env", "notes.txt")] == ["TOKEN=1\n", "mine\n"]
 
 
+def test_an_undo_says_what_it_takes_back_in_git(space):
+    space.agent("git branch side")
+    [summary] = Workspace(space.path).undo().git
+    assert "side" in summary
+
+
 def test_fork_work_and_adopt(space):
     workspace = Workspace(space.path)
     with workspace.turn():

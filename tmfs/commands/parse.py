@@ -1,4 +1,4 @@
-"""Words into a command and its arguments, the same for a terminal and for `/tm-*`."""
+"""Parsing a command and its arguments, in the same way for a terminal and for `/tm-*`, and writing the help."""
 
 import argparse
 import re
@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
 
 class Help(Exception):
-    """The words asked for this text rather than for a command."""
+    """Raised with the text to print, when the words ask for help or the version."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -101,7 +101,7 @@ def parse_command_line(words: list[str]) -> Request:
     command = find_command(name)
     rest: dict[str, Any] = {}
     if command.rest and after not in (["-h"], ["--help"]):
-        # DSH's flags are DSH's. Those of `run` end at `--`, or at the command.
+        # Everything after `dsh` is passed on. The options of `run` end at `--`, or at its command.
         own = _leading_options(after) if command.rest.startswith("--") else 0
         rest["words"] = after[own + 1 :] if after[own : own + 1] == ["--"] else after[own:]
         after = after[:own]
@@ -119,12 +119,12 @@ def parse_arguments(
 
 
 def is_text(value: object) -> bool:
-    """Something that a command line could have held."""
+    """Whether a value is text that a command line could have held."""
     return isinstance(value, str) and not re.search("[\\0\ud800-\udc7f\udd00-\udfff]", value)
 
 
 def check_arguments(command: Command, arguments: dict[str, Any]) -> None:
-    """Hold arguments that came as JSON to what parsing would have given."""
+    """Refuse arguments, such as those that came as JSON, that parsing could not have given."""
 
     def fits(parameter: Parameter, value: object) -> bool:
         if parameter.kind is Takes.SWITCH:

@@ -85,7 +85,7 @@ class Command(NamedTuple):
         return self.listed and self.in_agent and not self.local
 
     def reply_types(self) -> tuple[type, ...]:
-        """The TypedDicts of which its reply is one."""
+        """The TypedDicts that its reply may be."""
         module, _, name = self.reply.partition(":")
         declared = getattr(importlib.import_module(f"tmfs.protocol.replies.{module}"), name)
         return get_args(declared) or (declared,)

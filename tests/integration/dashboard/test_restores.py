@@ -112,3 +112,17 @@ def test_a_turn_is_wholly_reverted_only_once_nothing_of_it_is_left(space):
     assert Api(space).get("dag").json["workspaces"][0]["reverted"] == [{"turnId": 1, "wholly": False}]
     assert space.do("finish", restore, "--force")["left"] == []
     assert Api(space).get("dag").json["workspaces"][0]["reverted"] == [{"turnId": 1, "wholly": True}]
+
+
+def test_a_preview_shows_what_changes_in_git_and_can_leave_that_out(space, page):
+    turn(space, "Commit", "echo 1 > one.txt; git add one.txt; git commit -qm One")
+    head = space.human("git rev-parse HEAD")
+    visit(page, space)
+    page.keyboard.press("u")
+    summaries = [each["summary"] for each in space.do("undo", "--preview")["git"]]
+    assert summaries
+    expect(page.locator("dialog .notice li")).to_have_text(summaries)
+    page.get_by_label("Leave Git as it is").check()
+    expect(page.locator("dialog")).not_to_contain_text("also changes the Git repository")
+    confirm(page, "Undo")
+    assert (space.human("git rev-parse HEAD"), (space / "one.txt").exists()) == (head, False)

@@ -42,11 +42,11 @@ export class Actions {
   }
 
   #restored(command, reply, workspace, takenBack) {
-    const { changes, forked, session } = reply
+    const { changes, git, notes, forked, session } = reply
     const left = reply.left.length
     const details = left > 0 && button(t('left.show'), () => openDialog(t('left.title'), h('.dialog-body', null, leftBy(reply)), 'roomy'))
     this.onRestored()
-    const text = [t(`${command}.done`, changes.length, takenBack && this.#history.nameOf(takenBack)), left > 0 && t('left.count', left), forked && t('continue-in', shortSession(session))]
+    const text = [t(`${command}.done`, changes.length, takenBack && this.#history.nameOf(takenBack)), git.length > 0 && t('in-git.count', git.length), left > 0 && t('left.count', left), ...notes, forked && t('continue-in', shortSession(session))]
     const redo = command !== 'redo' && button(t('redo'), () => this.redo(workspace, { id: reply.restore, result: reply.id }), { icon: 'redo' })
     succeeded(text.filter(Boolean).join(' '), details, redo)
   }

@@ -37,6 +37,7 @@ function warningsOf(preview) {
   const ofPaths = refusal && conflicts.length > 0 && hasPhrase(`conflict.${refusal.code}`)
   return [
     ofPaths ? reasons('bad', t(`error.${refusal.code}`), conflicts, t(`conflict.${conflicts.every(({ mergeable }) => mergeable) ? 'mergeable' : refusal.code}`)) : refusal && failure(refusal),
+    listNotice('accent', t('in-git'), preview.git, ({ summary }) => printable(summary)),
     leftBy(preview),
     reasons('warn', t('effects.stay'), effects.map(({ operation, failureSemantics }) => ({ path: operation, reason: failureSemantics }))),
     reasons('warn', t('effects.suspected'), suspectedEffects.map(({ summary }) => ({ path: summary }))),
@@ -56,6 +57,8 @@ export function confirmRestore({ title, explanation, label, command, fields, don
   const option = (name) =>
     h('label.check', { title: t(`option.${name}.hint`) },
       h('input', { type: 'checkbox', name, onchange: ({ target }) => load({ [name]: target.checked }) }), t(`option.${name}`))
+  const keepGit = option('keep_git')
+  keepGit.hidden = true
   const modeHint = h('p.muted.mode-hint')
   const dialog = openDialog(title, [
     h('p.lead', null, explanation),
@@ -65,6 +68,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
       h('.segments', { role: 'radiogroup', 'aria-label': t('mode') }, radios.map((radio) => h('label', null, radio, t(`mode.${radio.value}`)))),
       option('preserve_hand_edits'),
       option('delete_new_ignored'),
+      keepGit,
       h('.choices.push', null, button(t('cancel'), () => dialog.close()), confirm),
       modeHint),
   ], 'wide')
@@ -78,6 +82,7 @@ export function confirmRestore({ title, explanation, label, command, fields, don
       plan = preview.plan
       since = newest
       dialog.querySelector('[name=preserve_hand_edits]').checked = preview.preserveHandEdits
+      keepGit.hidden = !preview.git.length && !options.keep_git
       for (const radio of radios) radio.checked = radio.value === preview.mode
       show(modeHint, t(`mode.${preview.mode}.hint`))
       show(warnings, problem && failure(problem), warningsOf(preview))

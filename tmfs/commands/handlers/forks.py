@@ -138,7 +138,9 @@ def adopt(context: Context, branch: str, **flags: Any) -> Reply[RestoreReply]:
         context.workspaces.find(name)
     if name == workspace.ledger.record.read().branch:
         raise TmfsError(
-            "BAD_REQUEST", f"This workspace is on {name} already.", "Name a fork; `tmfs tree` shows them."
+            "BAD_REQUEST",
+            f"This workspace is on {name} already.",
+            f"Name a fork; `{context.spell('tree')}` shows them.",
         )
     if source is workspace:
         source = None  # its files are on another branch now

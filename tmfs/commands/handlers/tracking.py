@@ -23,7 +23,7 @@ _WITHOUT_MOUNT = "changes during a turn count as the turn's, ignored files are n
 def mount(
     context: Context, at: str | None = None, no_mount: bool = False, here: bool = False
 ) -> Reply[MountReply]:
-    """`here` has already had its say, when the client chose the workspace."""
+    """`here` is not used, because the client has already applied it in choosing the workspace."""
     if at is not None and no_mount:
         raise TmfsError("BAD_REQUEST", "--at and --no-mount contradict each other.", "Give one of them.")
     workspace = context.workspace
