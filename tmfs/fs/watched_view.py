@@ -64,7 +64,8 @@ class WatchedView(View):
             status = self._refresh(path)
             if seen is Seen.CLOSE:
                 self.recorder.suspect(path)
-            else:
+            # Setting the times of an open file that has been deleted is reported under its old name.
+            elif status is not None or seen is not Seen.ATTRIBUTES:
                 self.recorder.record_outside(path, Op(seen.value), status)
         if watcher.overflowed:
             watcher.overflowed = False

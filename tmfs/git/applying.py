@@ -107,6 +107,8 @@ class GitApplier:
             for directory, before, after in indexes:
                 index = Index(self._site.git(directory), self._site.vault)
                 source, target = (before, after) if forward else (after, before)
+                if source is None:
+                    index.discard_if_damaged()
                 if target and (source is None or index.is_at(source)):
                     index.become(target)
                 elif forward:

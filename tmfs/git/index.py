@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 
 from tmfs.git import reading
-from tmfs.git.program import Git, fields
+from tmfs.git.program import Git, GitFailed, fields
 from tmfs.git.steps import IndexState
 from tmfs.git.vault import Vault
 from tmfs.system import files
@@ -45,6 +45,13 @@ class Index:
             os.utime(self._draft, ns=(old.st_atime_ns, old.st_mtime_ns))
         files.sync([self._draft])
         os.replace(self._draft, self._path)
+
+    def discard_if_damaged(self) -> None:
+        """The vault's copy is a link, so it shares whatever was written over the original."""
+        try:
+            reading.flags(self._git)
+        except GitFailed:
+            os.unlink(self._path)
 
     def remove_draft(self) -> None:
         for path in filter(os.path.lexists, (self._draft, self._draft + ".lock")):

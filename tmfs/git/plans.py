@@ -55,6 +55,10 @@ def make_plan(site: Site, history: Sequence[GitChange], taking: Taking, scratch:
         first = verdict.changes[0].batch
         if isinstance(verdict, PutBack):
             _go_back(plan.now, [c for c in rest if c.batch >= first and within(c.part.directory, directory)])
+            # A redo may make it as broken as the agent left it, and then it has no parts to speak of.
+            for part in list(plan.now) if verdict.value == BROKEN else ():
+                if within(part.directory, directory):
+                    del plan.now[part]
         goes_on = isinstance(verdict, PutBack) and verdict.value == WHOLE
         rest = [c for c in rest if not within(c.part.directory, directory) or (goes_on and c.batch < first)]
     swapped = {swap.directory for swap in plan.steps.swaps}
@@ -168,8 +172,8 @@ def _plan_indexes(plan: GitPlan, worktrees: set[bytes], absent: set[bytes]) -> N
                     commit = value_of(Part(layout.common_of(directory), PartKind.REF, branch))
             entries = {part.name: value for part in sorted(staged) if (value := value_of(part))}
             states.append(IndexState(commit, entries, value_of(Part(directory, PartKind.FLAGS))))
-        # A worktree that comes back may find its branch somewhere else than it left it.
-        if states[0] != states[1] or (directory in absent and layout.common_of(directory) not in absent):
+        # An index that is swapped in may be damaged, or find its branch somewhere else than it left it.
+        if states[0] != states[1] or directory in absent:
             plan.steps.indexes.append(
                 IndexStep(directory, None if directory in absent else states[0], states[1])
             )

@@ -193,43 +193,34 @@ class Survey:
         self, directory: bytes, new: dict[Part, bytes], kinds: Collection[PartKind], *, log: bool
     ) -> None:
         old = self._history.values(directory, *kinds)
-        head = Part(directory, PartKind.REF, layout.HEAD)
-        for part in sorted({part for part, _ in old.items() ^ new.items()}):
-            self.parts[part] = Recorded(new[part]) if part in new else None
+        differing = sorted({part for part, _ in old.items() ^ new.items()})
+        self.parts |= {part: Recorded(new[part]) if part in new else None for part in differing}
+        self._moved_refs.update(part for part in differing if part.kind is PartKind.REF)
+        if not log or not differing:
+            return
+        witnesses = self._witnesses
+        of_index = self._index_writes(directory)
+        for part in differing:
             if part.kind is PartKind.REF:
-                self._moved_refs.add(part)
-            if log:
-                rows = self._evidence(part, new.get(head))
-                self.changes += self._witnesses.signed(part, old.get(part), new.get(part), rows)
+                rows = witnesses.of_ref(directory, part.name)
+            elif part.kind is PartKind.STASH:
+                rows = witnesses.on(directory, b"logs/" + layout.STASH) or witnesses.of_ref(
+                    directory, layout.STASH
+                )
+            else:
+                rows = of_index
+            self.changes += witnesses.signed(
+                part, old.get(part), new.get(part), rows or witnesses.on(directory, b"")
+            )
 
-    def _evidence(self, part: Part, head: bytes | None) -> list[WriteRow]:
-        directory, witnesses = part.directory, self._witnesses
-        if part.kind is PartKind.REF:
-            rows = witnesses.of_ref(directory, part.name)
-        elif part.kind is PartKind.STASH:
-            rows = witnesses.on(directory, b"logs/" + layout.STASH) or witnesses.of_ref(
-                directory, layout.STASH
-            )
-        else:
-            # What counts as staged also changes when HEAD's commit does, with no write to the index.
-            head = (
-                head
-                or self._history.parts(directory, PartKind.REF, layout.HEAD)
-                .get(layout.HEAD, Recorded(b""))
-                .value
-            )
-            movers = [
-                Part(directory, PartKind.REF, layout.HEAD),
-                Part(layout.common_of(directory), PartKind.REF, reading.branch_of(head) or b""),
-            ]
-            rows = witnesses.on(directory, layout.INDEX)
-            rows += [
-                row
-                for ref in movers
-                if ref in self._moved_refs
-                for row in witnesses.of_ref(ref.directory, ref.name)
-            ]
-        return rows or witnesses.on(directory, b"")
+    def _index_writes(self, directory: bytes) -> list[WriteRow]:
+        """What counts as staged also changes when HEAD's commit does, with no write to the index."""
+        head = Part(directory, PartKind.REF, layout.HEAD)
+        recorded = self.parts.get(head) or self._history.parts(*head).get(layout.HEAD)
+        branch = reading.branch_of(recorded.value if recorded else None) or b""
+        moved = self._moved_refs & {head, Part(layout.common_of(directory), PartKind.REF, branch)}
+        rows = [row for ref in moved for row in self._witnesses.of_ref(ref.directory, ref.name)]
+        return rows + self._witnesses.on(directory, layout.INDEX)
 
     def _take_files(
         self, directory: bytes, names: set[bytes], others: Collection[bytes], *, renewed: bool, log: bool

@@ -1,6 +1,5 @@
 """The part of a plan that concerns Git repositories. `tmfs.git` decides it; this joins it to the files' plan."""
 
-import os
 import shlex
 from collections.abc import Callable
 
@@ -13,33 +12,55 @@ from tmfs.ledger.events import Op
 from tmfs.ledger.git_history import BROKEN, GitChange, How, Part, PartKind
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, join, printable, split, within
-from tmfs.protocol.restore_modes import Mode
 from tmfs.restore.directories import Renames
 from tmfs.restore.plan import Plan
 from tmfs.restore.selection import Recovery
-from tmfs.restore.verdicts import Conflict, Finish, Left, Obstacle, ShellCommand, TmfsCommand
-from tmfs.restore.work import Restore, SinceCheckpoint, Turns
+from tmfs.restore.staged_work import check_staged
+from tmfs.restore.verdicts import Conflict, Left, Obstacle, ShellCommand, TmfsCommand
+from tmfs.restore.work import SinceCheckpoint, Turns
+
+_JJ = b".jj"
 
 
 def take_back(plan: Plan, scratch: str) -> None:
     """Add what the work did to repositories. Call once the files have their verdicts."""
     site, taking = _site(plan), _taking(plan)
-    history = site.history.since(plan.selection.base.id)
+    history = [_as_shown(plan, change) for change in site.history.since(plan.selection.base.id)]
     if plan.options.keep_git:
         _name_what_is_kept(plan, history, taking)
         taking = Taking(lambda _: False)
     else:
+        taking = _without(taking, _under_stores_that_stay(plan))
         plan.git = plans.make_plan(site, history, taking, scratch)
         if carried := _carried_back(plan, site):
-
-            def is_left_to_do(change: GitChange) -> bool:
-                return taking.includes(change) and not any(within(change.part.directory, d) for d in carried)
-
-            plan.git = plans.make_plan(site, history, taking._replace(includes=is_left_to_do), scratch)
+            plan.git = plans.make_plan(site, history, _without(taking, carried), scratch)
         _name_what_stays(plan, site)
-    _check_staged(
-        plan, [change for change in standing(history, taking) if change.part.kind is PartKind.STAGED]
-    )
+    staging = [change for change in standing(history, taking) if change.part.kind is PartKind.STAGED]
+    check_staged(plan, staging, _describe(plan))
+
+
+def _as_shown(plan: Plan, change: GitChange) -> GitChange:
+    """A change that parallel calls share cannot be shown to be one call's."""
+    work = plan.selection.work
+    if isinstance(work, Turns) and work.calls and change.turn in work.turns and change.call is None:
+        return change._replace(how=How.MIXED, call=min(work.calls))
+    return change
+
+
+def _without(taking: Taking, directories: list[bytes]) -> Taking:
+    def includes(change: GitChange) -> bool:
+        return taking.includes(change) and not any(within(change.part.directory, d) for d in directories)
+
+    return taking._replace(includes=includes)
+
+
+def _under_stores_that_stay(plan: Plan) -> list[bytes]:
+    """jj abandons its commits if the Git repository beside it goes back alone."""
+    return [_beside(left.path) for left in plan.left if split(left.path)[1] == _JJ]
+
+
+def _beside(store: bytes) -> bytes:
+    return join(split(store)[0], b".git")
 
 
 def _site(plan: Plan) -> Site:
@@ -47,33 +68,26 @@ def _site(plan: Plan) -> Site:
 
 
 def _taking(plan: Plan) -> Taking:
-    work, paths = plan.selection.work, plan.selection.paths
-    if isinstance(work, Restore):
-        return Taking(lambda change: change.restore == work.id and not paths)
-    if isinstance(work, SinceCheckpoint):
-        every_agent = plan.options.mode.forces
+    work, paths, every_agent = plan.selection.work, plan.selection.paths, plan.options.mode.forces
 
-        def is_since(change: GitChange) -> bool:
+    def includes(change: GitChange) -> bool:
+        if paths and not _goes_with(change.part, paths, unstaging=isinstance(work, Turns)):
+            return False
+        if isinstance(work, Turns):
+            return change.turn in work.turns and (work.calls is None or change.call in work.calls)
+        if isinstance(work, SinceCheckpoint):
             is_agents = change.turn in work.turns or (every_agent and change.turn is not None)
-            return not paths and (is_agents or change.restore is not None)
+            return is_agents or change.restore is not None
+        return work is not None and change.restore == work.id
 
-        return Taking(is_since, retraces=True)
-    assert isinstance(work, Turns)
-
-    def is_of_turns(change: GitChange) -> bool:
-        is_of_calls = work.calls is None or change.call in work.calls
-        return (
-            change.turn in work.turns and is_of_calls and (not paths or _is_staged_under(change.part, paths))
-        )
-
-    return Taking(is_of_turns)
+    return Taking(includes, retraces=isinstance(work, SinceCheckpoint))
 
 
-def _is_staged_under(part: Part, paths: tuple[bytes, ...]) -> bool:
-    """Taking work out of some paths unstages it there, and moves nothing else."""
+def _goes_with(part: Part, paths: tuple[bytes, ...], *, unstaging: bool) -> bool:
+    """Taking work out of some paths unstages it there. Only a jj store takes its whole repository along."""
     top, name = split(part.directory)
-    is_staged = part.kind is PartKind.STAGED and name == b".git"
-    return is_staged and any(within(join(top, part.name), path) for path in paths)
+    is_staged = unstaging and part.kind is PartKind.STAGED and name == b".git"
+    return join(top, _JJ) in paths or (is_staged and any(within(join(top, part.name), p) for p in paths))
 
 
 def _carried_back(plan: Plan, site: Site) -> list[bytes]:
@@ -108,60 +122,6 @@ def _name_what_is_kept(plan: Plan, history: list[GitChange], taking: Taking) -> 
             plan.verdicts[path] = Left(
                 path, "deleted, and --keep-git leaves it so", TmfsCommand(("recover", path))
             )
-
-
-def _check_staged(plan: Plan, changes: list[GitChange]) -> None:
-    """Someone who staged the agent's version has made it theirs, and their staging never moves."""
-    work, ledger = plan.selection.work, plan.workspace.ledger
-    last = {change.part: change for change in changes}
-    staged = {part: c for part, c in last.items() if c.after and c.turn is None and c.restore is None}
-    held = []
-    for put_back in plan.put_backs if staged and not isinstance(work, Restore) else ():
-        part = _staged_part(plan, put_back.path)
-        if part is None or (change := staged.get(part)) is None:
-            continue
-        rows = ledger.writes.on_path(put_back.path, plan.selection.base.captured)
-        if any(row.turn is not None and row.id <= change.position for row in rows):
-            held.append((put_back, f"staged by {_describe(plan)(change)}"))
-    others = plan.conflicts
-    for put_back, reason in held:
-        if plan.options.preserve_hand_edits:
-            plan.overrule(put_back, Left(put_back.path, reason, Finish()))
-        elif plan.options.mode is Mode.SAFE:
-            plan.overrule(put_back, Conflict(put_back.path, Obstacle.DRIFT, reason, True))
-        else:
-            directory, name = split(put_back.path)
-            unstage = ShellCommand(b"", _unstaging(directory, name))
-            left = Left(put_back.path, f"the index still has the work, {reason}", unstage)
-            plan.verdicts[join(b".git/index", put_back.path)] = left
-    if plan.conflicts and not others:
-        lines = [f"  {printable(conflict.path)}: {printable(conflict.reason)}" for conflict in plan.conflicts]
-        plan.blocker = TmfsError(
-            Obstacle.DRIFT,
-            "\n".join(
-                [
-                    "This work has been staged since, so it would still go into the next commit:",
-                    *lines,
-                    "Nothing was changed.",
-                ]
-            ),
-            "Unstage it with `git reset -- PATH` and try again, or add --merge to take it out of the files alone.",
-            (os.fsdecode(conflict.path) for conflict in plan.conflicts),
-        )
-
-
-def _unstaging(directory: bytes, name: bytes) -> str:
-    place = f" -C {shlex.quote(os.fsdecode(directory))}" if directory else ""
-    return f"git{place} --literal-pathspecs reset -q -- {shlex.quote(os.fsdecode(name))}"
-
-
-def _staged_part(plan: Plan, path: bytes) -> Part | None:
-    workspace = plan.workspace
-    top = next((above for above in ancestors(path) if above in plan.snapshot.repositories), None)
-    if top is None or (repository := workspace.capturer.repository(top)) is None:
-        return None
-    directory = workspace.relative(repository.git.directory, "/") or os.fsencode(repository.git.directory)
-    return Part(directory, PartKind.STAGED, repository.prefix + path[len(top) :].lstrip(b"/"))
 
 
 def recover(plan: Plan, recovery: Recovery, scratch: str) -> bool:

@@ -1,6 +1,8 @@
 """Taking back the agent's Git operations, as real Git sees it."""
 
+import contextlib
 import os
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -48,6 +50,7 @@ ANY = [
     "mv .git .git.old; git init -q -b other; git add -A; git commit -qm anew",
     "echo '[broken' >> .git/config",
     "rm -rf .git/objects/*",
+    "echo junk > .git/index",
 ]
 FORMATS = {
     "system": None,
@@ -65,9 +68,9 @@ def each_format(request, monkeypatch):
 
 def check_round_trip(space, script):
     before = whole(space)
-    space.agent(script)
-    # The next turn starts from the first state again, so the last undo is checked too.
-    after = whole(space) if not script.startswith(("rm -rf .git", "echo '[")) else None
+    space.agent(script, session=space.path.name)
+    # Git has no view of a repository that is gone or broken.
+    after = whole(space) if not script.startswith(("rm -rf .git", "echo '[", "echo junk")) else None
     assert space.do("undo")["left"] == [], script
     assert whole(space) == before, script
     space.do("redo")
@@ -228,11 +231,15 @@ def test_what_git_lets_go_of_is_kept_until_it_is_pruned(spaces, monkeypatch, enc
     assert space.human("git cat-file -s big") == "4000000\n"
     space.human(f"git tag -d big; {PRUNE}")
     space.checkpoint()
+    assert held() > 4_000_000
+    # A restore of the last week can still be taken back, so age this one.
+    space.cli("unmount")
+    with contextlib.closing(sqlite3.connect(space.state.ledger)) as ledger, ledger:
+        ledger.execute("UPDATE checkpoints SET time = time - 8 * 86400")
     space.human("echo x > app.py")
-    space.checkpoint()
+    space.do("mount")
     space.do("prune", 0)
-    assert held() > 4_000_000  # a recent restore can still be taken back
-    space.do("stop")
+    assert held() < 2_000_000
 
 
 def test_jj_works_after_an_undo(spaces, monkeypatch):
@@ -243,9 +250,16 @@ def test_jj_works_after_an_undo(spaces, monkeypatch):
     space.human("jj git init --colocate; echo mine >> app.py; jj commit -m mine")
     before = space.texts()["notes.txt"], space.human(log), view(space.path)
     space.agent("echo agent >> notes.txt; jj commit -m agent; jj bookmark create feature -r @-")
-    space.do("undo")
+    assert space.do("undo")["left"] == []
     space.human("jj status")
     assert (space.texts()["notes.txt"], space.human(log), view(space.path)) == before
+
+    space.agent("echo agent >> notes.txt; jj commit -m agent")
+    space.human("jj describe -m later")
+    undone = space.do("undo")
+    assert ([left["path"] for left in undone["left"]], undone["git"]) == ([".jj"], [])
+    assert space.cli(*undone["left"][0]["command"].split()[1:]).returncode == 0
+    assert (space.texts()["notes.txt"], space.human(log)) == before[:2]
 
 
 def test_a_first_run_in_a_subfolder_tracks_the_repository(spaces):
