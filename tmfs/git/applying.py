@@ -121,6 +121,9 @@ class GitApplier:
         if forward and (moved := next((c for c in changes if now.get(c.part.name) != c.before), None)):
             raise Changed(join(moved.part.directory, moved.part.name))
         changes = [change for change in changes if now.get(change.part.name) == change.before]
+        head = next((change for change in changes if change.part.name == layout.HEAD), None)
+        if head and not forward and not self._has_gone_on(git, head.part.directory):
+            self._point(git, head)
         deleting, updating = [], []
         for change in changes:
             name, old = change.part.name, change.before if reading.is_id(change.before) else b""
@@ -128,7 +131,7 @@ class GitApplier:
                 deleting.append(b"delete %s\0%s\0" % (name, old))
             elif reading.is_id(change.after) and change.before is None:
                 updating.append(b"create %s\0%s\0" % (name, change.after))
-            elif reading.is_id(change.after) and name != layout.HEAD:
+            elif reading.is_id(change.after) and change is not head:
                 updating.append(b"update %s\0%s\0%s\0" % (name, change.after, old))
         # Two transactions, because the name `a` is not free for `a/b` until the one that deletes it has ended.
         for commands in filter(None, (deleting, updating)):
@@ -136,12 +139,21 @@ class GitApplier:
             git.write("update-ref", "-m", self._message, "--no-deref", "-z", "--stdin", input=script)
             reach(Point.GIT_STEP)
         for change in changes:
-            if branch := reading.branch_of(change.after):
-                git.write("symbolic-ref", "-m", self._message, change.part.name, branch)
-                reach(Point.GIT_STEP)
-            elif change.part.name == layout.HEAD and change.after:
-                git.write("update-ref", "-m", self._message, "--no-deref", layout.HEAD, change.after)
-                reach(Point.GIT_STEP)
+            if forward if change is head else reading.branch_of(change.after):
+                self._point(git, change)
+
+    def _has_gone_on(self, git: Git, directory: bytes) -> bool:
+        """Whether the user has committed on the branch that a killed restore left them on."""
+        commits = {step.after.commit for step in self._steps.indexes if step.directory == directory}
+        return reading.head_commit(git) not in commits
+
+    def _point(self, git: Git, change: GitChange) -> None:
+        """Move HEAD or another symbolic ref, which older versions of Git cannot do in a transaction."""
+        if branch := reading.branch_of(change.after):
+            git.write("symbolic-ref", "-m", self._message, change.part.name, branch)
+        elif change.after:
+            git.write("update-ref", "-m", self._message, "--no-deref", change.part.name, change.after)
+        reach(Point.GIT_STEP)
 
     def _move_stash(self, git: Git, change: GitChange) -> None:
         """Take entries off the top until the rest are right, then put the wanted ones on."""

@@ -173,7 +173,8 @@ def _plan_indexes(plan: GitPlan, worktrees: set[bytes], absent: set[bytes]) -> N
             entries = {part.name: value for part in sorted(staged) if (value := value_of(part))}
             states.append(IndexState(commit, entries, value_of(Part(directory, PartKind.FLAGS))))
         # An index that is swapped in may be damaged, or find its branch somewhere else than it left it.
-        if states[0] != states[1] or directory in absent:
+        head = Part(directory, PartKind.REF, layout.HEAD)
+        if states[0] != states[1] or directory in absent or plan.final(head) != plan.now.get(head):
             plan.steps.indexes.append(
                 IndexStep(directory, None if directory in absent else states[0], states[1])
             )

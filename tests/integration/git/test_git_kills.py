@@ -49,9 +49,9 @@ def test_a_kill_at_each_step_leaves_the_old_repository_or_the_new(fault, spaces,
 def test_a_commit_in_the_middle_of_a_restore_is_kept(fault, spaces, turn):
     space = spaces()
     space.agent(turn)
-    top = space / "inner" if "inner" in turn else space.path
+    top, point = (space / "inner", Point.GIT_STEP) if "inner" in turn else (space.path, Point.RESTORE_BEGUN)
     fault(
-        Point.RESTORE_BEGUN,
+        point,
         f"git -C {top} -c user.name=u -c user.email=u@example.org commit -qm mine --allow-empty",
     )
     assert "changed while the restore ran" in str(space.refused("WORKSPACE_DRIFT", "undo"))
