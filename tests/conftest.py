@@ -12,6 +12,7 @@ from support.space import Space  # noqa: E402
 
 from tmfs.ledger.ledger import Ledger  # noqa: E402
 from tmfs.state import MAIN  # noqa: E402
+from tmfs.system.fault_points import Point  # noqa: E402
 
 PROJECT = {
     "app.py": trees.lines(),
@@ -93,6 +94,7 @@ def fault(tmp_path, monkeypatch):
     monkeypatch.setenv("TMFS_TEST_FAULT", str(path))
 
     def arm(step, run):
+        step = step if isinstance(step, int) else Point(step)  # or a misspelt point would never fire
         path.write_text(json.dumps({"step": step, "run": run}))
         return path
 

@@ -63,7 +63,10 @@ class Authors:
             and f"{shorten(_without_directory(facts['command']), _LONGEST_COMMAND)} (pid {facts['pid']})"
         )
         if row.restore is not None:
-            return str(facts["command"])
+            adopted = (
+                f", from {short_session(facts['session'])} turn {facts['turn']}" if facts["session"] else ""
+            )
+            return f"{facts['command']}{adopted}"
         if row.turn is not None:
             call = f", {facts['tool']} {facts['call']}" if facts["call"] and facts["tool"] != RUN else ""
             return f"{short_session(facts['session'] or '')} turn {facts['turn']}{call}" + (

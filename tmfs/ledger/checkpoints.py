@@ -29,7 +29,7 @@ class CheckpointKind(enum.StrEnum):
     TURN_END = "turn-end"
     CALL = "call"  # just before a tool call
     RESCUE = "rescue"  # just before a restore
-    RECOVERY = "recovery"  # before and after the repair of an interrupted restore
+    RECOVERY = "recovery"  # after the repair of an interrupted restore
     DROP = "drop"
     SALVAGED = "salvaged"
     FORK = "fork"

@@ -8,9 +8,6 @@ import msgspec
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.database import Database
 from tmfs.ledger.events import Before, Was
-from tmfs.ledger.restores import decode_steps
-from tmfs.store.entry import Entry
-from tmfs.store.trees import Change
 
 _decode_before = msgspec.msgpack.Decoder(Before).decode
 _encode = msgspec.msgpack.encode
@@ -133,12 +130,6 @@ class Maintenance:
     def move_to_engine(self, engine: str, tree: Renamer, file: Renamer) -> None:
         """Point every reference to a stored object at its copy in another engine. Call in a transaction."""
 
-        def entry(old: Entry | None) -> Entry | None:
-            return old._replace(id=file(old.id)) if old and old.has_content else old
-
-        def steps(encoded: bytes) -> bytes:
-            return _encode([Change(c.path, entry(c.before), entry(c.after)) for c in decode_steps(encoded)])
-
         def before(encoded: bytes) -> bytes:
             old = _decode_before(encoded)
             stored = old.was is Was.STORED
@@ -148,7 +139,6 @@ class Maintenance:
             ("checkpoints", "tree", tree),
             ("workspaces", "tree", tree),
             ("workspaces", "lower", tree),
-            ("restores", "steps", steps),
             ("writes", "before", before),
         )
         for table, column, convert in columns:

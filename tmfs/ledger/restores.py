@@ -68,7 +68,7 @@ class Step(NamedTuple):
         return self.path if self.origin is None else self.origin
 
 
-decode_steps = msgspec.msgpack.Decoder(list[Step]).decode
+_decode_steps = msgspec.msgpack.Decoder(list[Step]).decode
 
 
 class Reversal(NamedTuple):
@@ -76,6 +76,8 @@ class Reversal(NamedTuple):
 
     taken_out: tuple[int, ...]
     put_back: tuple[int, ...]
+    # The restore's own writes by which it did so. They are no changes in their own right.
+    writes: tuple[int, ...] = ()
 
     @property
     def changes(self) -> tuple[int, ...]:
@@ -128,7 +130,7 @@ class Restore(NamedTuple):
 
     @property
     def steps(self) -> list[Step]:
-        return decode_steps(self.encoded_steps) if self.encoded_steps else []
+        return _decode_steps(self.encoded_steps) if self.encoded_steps else []
 
 
 def _restore(*columns: Any) -> Restore:

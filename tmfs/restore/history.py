@@ -1,8 +1,8 @@
 """One file's history: its changes, the restores that took them out or put them back, and its versions.
 
 A change is a write, and has that write's id. A restore records which changes it took out and put back,
-so at every moment there is a set of changes that are *in effect*. A restore's own writes are then no
-changes at all. Where such a record is missing or no longer fits, as after pruning, they count as
+so at every moment there is a set of changes that are *in effect*. The writes by which it did so are
+no changes themselves. Where such a record is missing or no longer fits, as after pruning, they count as
 changes like anyone else's, which can cause a conflict but never a loss.
 """
 
@@ -53,6 +53,8 @@ class _Event(NamedTuple):
     added: tuple[int, ...]
     removed: tuple[int, ...] = ()
     restore: int | None = None
+    # The writes by which a restore made this event.
+    writes: tuple[int, ...] = ()
 
 
 class ReversalIndex:
@@ -68,7 +70,7 @@ class ReversalIndex:
         """The records that name none but these writes."""
         for id in ids if self._by_change else ():
             for restore, reversal in self._by_change.get(id, ()):
-                if all(change in ids for change in reversal.changes):
+                if all(change in ids for change in (*reversal.changes, *reversal.writes)):
                     yield restore, reversal
 
 
@@ -88,21 +90,22 @@ class History:
     def _read_events(self, reversals: ReversalIndex) -> None:
         passages, arrivals = self.track.passages, set(self._arrivals.values())
         records: dict[int, _Event] = {}
-        for restore, (out, back) in reversals.within({p.row.id for p in passages} | arrivals):
+        for restore, (out, back, writes) in reversals.within({p.row.id for p in passages} | arrivals):
             event = records.get(restore.id) or _Event(
                 (restore.position, restore.rescue), 0, (), (), restore.id
             )
             records[restore.id] = event._replace(
                 added=(*event.added, *(id for id in back if id not in arrivals)),
+                writes=(*event.writes, *writes),
                 removed=(*event.removed, *(id for id in out if id not in arrivals)),
             )
-        pending, explained = sorted(records.values(), reverse=True), set()
+        pending, explained = sorted(records.values(), reverse=True), set[int]()
         for index, passage in enumerate([*passages, None]):
             while pending and (passage is None or pending[-1].point < (passage.row.id, 0)):
                 if self._fits(event := pending.pop()):
                     self._add(event._replace(passage=index))
-                    explained.add(event.restore)
-            if passage and (row := passage.row).restore not in explained:
+                    explained.update(event.writes)
+            if passage and (row := passage.row).id not in explained:
                 self.changes[row.id], self._moment_of[row.id] = row, len(self._events)
                 self._add(_Event((row.id, 0), index, (row.id,)))
 
@@ -131,9 +134,9 @@ class History:
 
     def toggled_by(self, restore: int) -> tuple[set[int], set[int]]:
         """The changes that a restore put into effect, its own among them, and those that it took out."""
-        if event := next((event for event in self._events if event.restore == restore), None):
-            return set(event.added), set(event.removed)
-        return {id for id, row in self.changes.items() if row.restore == restore}, set()
+        own = {id for id, row in self.changes.items() if row.restore == restore}
+        event = next((event for event in self._events if event.restore == restore), None)
+        return (own.union(event.added), set(event.removed)) if event else (own, set())
 
     def state(self, moment: int) -> State:
         passages = self.track.passages
@@ -155,7 +158,7 @@ class History:
         """The file with just these changes in effect. Its version is Unknown if they do not merge.
 
         It starts from a moment at which the first of them were in effect, and merges the rest onto that
-        in their order. Reversing changes on the live file instead would also reverse later, equal work.
+        in their order. Reversing changes on the live file instead could revive work that is already out.
         """
         ordered = sorted(wanted)
         moment, count = self._longest_prefix(ordered)

@@ -6,16 +6,17 @@ Anything short of the commit is rolled back, at once or at the next start.
 
 import logging
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tmfs.capture.live_files import read_path
+from tmfs.capture.live_files import read_path, visible_status
 from tmfs.capture.trackers import Barrier
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
-from tmfs.ledger.events import Op, Was, Write, before_of
+from tmfs.ledger.events import Before, Op, Was, Write, before_of
 from tmfs.ledger.restores import Restore, RestoreState
 from tmfs.ledger.turns import Position
 from tmfs.ledger.writes import Author, Evidence
@@ -25,8 +26,9 @@ from tmfs.restore.apply import Applier
 from tmfs.restore.git_journal import GitJournal
 from tmfs.restore.plan import Plan
 from tmfs.restore.sources import Interfered
-from tmfs.restore.steps import Jobs
+from tmfs.restore.steps import Jobs, reversals_of
 from tmfs.restore.versions import File
+from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.quarantine import Quarantine
 from tmfs.system.fault_points import Point, reach
@@ -50,6 +52,7 @@ class _Journal:
         self._workspace = workspace
         self._quarantine = quarantine
         self._id, self._staging, self._steps = restore.id, restore.staging, restore.steps
+        self._rescue = restore.rescue
         self.state = restore.state
         self.git = GitJournal(workspace, restore)
 
@@ -99,9 +102,29 @@ class _Journal:
             )
             if not committed:
                 apply.reverse(applier.unlocking())
+        if self.state is RestoreState.APPLYING:
+            workspace.ledger.writes.add(list(self._rolled_back_files()))
         self.git.finish(committed=committed)
         reach(Point.CLEANED_UP)
         self._advance(RestoreState.DONE if committed else RestoreState.FAILED)
+
+    def _rolled_back_files(self) -> Iterator[tuple[Write, Author]]:
+        """Moving an ignored file away and back sets its ctime. Without a write, that would pass for an unseen edit."""
+        workspace, author = self._workspace, Author(Evidence.RESTORE, restore=self._id)
+        rescue = workspace.ledger.checkpoints.get(self._rescue)
+        for path in sorted({step.source for step in self._steps}):
+            entry, status = (
+                trees.lookup(workspace.engine, rescue.tree, path),
+                visible_status(workspace.root, path),
+            )
+            if not (entry and entry.kind is Kind.IGNORED and status and status.st_mtime < rescue.time):
+                continue
+            if stat.S_ISREG(status.st_mode):
+                before = Before(Was.PREFIX, status.st_mode, b"", status.st_size, status.st_mtime_ns)
+                yield Write(time.time(), Op.TOUCH, path, before, None), author
+            elif stat.S_ISLNK(status.st_mode):
+                before = Before(Was.LINK, status.st_mode, os.readlink(path, dir_fd=workspace.root))
+                yield Write(time.time(), Op.TOUCH, path, before, None), author
 
     def _keep(self, slot: bytes, path: bytes) -> None:
         """Someone wrote to a file as it was displaced, or took its place. `recover` brings this version back."""
@@ -178,7 +201,8 @@ def carry_out(
 
 def _record(plan: Plan, id: int, writes: list[Write], position: Position | None, notices: list[str]) -> None:
     ledger, timeline = plan.workspace.ledger, plan.selection.timeline
-    ledger.restores.commit(id, ledger.writes.position(), plan.reversals, plan.selection.encoded())
+    last = ledger.writes.position()
+    ledger.restores.commit(id, last, reversals_of(plan, writes, last), plan.selection.encoded())
     ledger.writes.add([(write, _author(plan, id, write.path)) for write in writes])
     if position and timeline:
         session = ledger.turns.session(timeline)
@@ -199,11 +223,13 @@ def _author(plan: Plan, restore: int, path: bytes) -> Author:
 
 
 def recover_interrupted(project: Project, workspace: Workspace) -> None:
-    """Finish or roll back what a crash interrupted, having first saved what is there."""
+    """Finish or roll back what a crash interrupted.
+
+    No capture comes first, since it would take the half-done restore for somebody's edits.
+    """
     with project.lock:
         for restore in workspace.ledger.restores.unfinished():
             log.info("restore %d was interrupted while %s", restore.id, restore.state)
-            workspace.checkpoint(CheckpointKind.RECOVERY)
             _Journal(workspace, project.quarantine, restore).finish()
             workspace.checkpoint(CheckpointKind.RECOVERY)
 

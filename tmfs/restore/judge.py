@@ -19,7 +19,7 @@ from tmfs.restore.verdicts import (
     Verdict,
     replacing,
 )
-from tmfs.restore.versions import Unknown, Version, same
+from tmfs.restore.versions import Unknown, Version, is_directory, same
 from tmfs.restore.work import Restore, SinceCheckpoint, Wish, Work
 
 # Looking for a hand edit in the live file takes a merge, so a file with more of them is taken to have one.
@@ -199,9 +199,12 @@ def outcome(facts: Facts, history: History, wanted: set[int], state: State) -> V
     if not isinstance(verdict, PutBack):
         return verdict
     toggled = (history.changes[id] for id in wanted ^ history.in_effect)
+    moves = state.version is not None and state.place != live.place
+    are_directories = is_directory(live.version) and is_directory(state.version)
     return verdict._replace(
         reversal=reversal,
-        new_place=state.place if state.version and state.place != live.place else None,
+        new_place=state.place if moves else None,
+        is_rename=moves and (are_directories or same(live.version, state.version)),
         is_product=facts.ignored_top(path) is not None and any(map(facts.is_building, toggled)),
     )
 

@@ -14,6 +14,7 @@ from tmfs.restore.groups import Database, Group, Member
 from tmfs.restore.history import History, Merge, ReversalIndex
 from tmfs.restore.judge import Facts, FileCase, Intent
 from tmfs.restore.merge import merge_whole
+from tmfs.restore.scope import Scope
 from tmfs.restore.tracks import Track, tracks_of
 from tmfs.restore.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
 from tmfs.restore.versions import File, is_directory
@@ -36,20 +37,22 @@ def decide(
     follow_renames: bool = True,
 ) -> dict[bytes, Verdict]:
     """The verdicts, by the paths as they are now. `rows` reach back to the first change that `restores` name."""
-    tracks = tracks_of(rows, follow_renames=follow_renames)
-    return _Planner(intent, facts, preserved, ReversalIndex(restores)).decide(tracks)
+    root, tracks = tracks_of(rows, follow_renames=follow_renames)
+    return _Planner(intent, facts, preserved, ReversalIndex(restores), root).decide(tracks)
 
 
 class _Planner:
-    def __init__(self, intent: Intent, facts: Facts, preserved: PreservedPaths, index: ReversalIndex) -> None:
+    def __init__(
+        self, intent: Intent, facts: Facts, preserved: PreservedPaths, index: ReversalIndex, root: Track
+    ) -> None:
         self._intent = intent
         self._facts = facts
         self._preserved = preserved
         self._history = functools.cache(lambda track: History(track, index, facts))
         self._wish = functools.cache(self._find_wish)
         self._verdicts: dict[Track, Verdict] = {}
-        self._named = frozenset(intent.paths)
-        self._above_named = {above for path in intent.paths for above in ancestors(path)}
+        self._scope = Scope(intent.paths, root, self._was_renamed_by_others)
+        self._root = root
 
     def _find_wish(self, track: Track) -> Wish | None:
         work = self._intent.work
@@ -85,11 +88,18 @@ class _Planner:
     def _member(self, track: Track) -> Member:
         return self._history(track), self._wish(track)
 
+    def _was_renamed_by_others(self, track: Track) -> bool:
+        """Forcing such a directory's name back must not force what is in it, which no verdict has named."""
+        if not (self._intent.is_exact and track.departures and (wish := self._wish(track))):
+            return False
+        history = self._history(track)
+        return wish.changes != history.in_effect_at(history.moment_at(wish.fallback))
+
     def _is_selected(self, track: Track) -> bool:
-        if not self._named or any(self._named & {path, *ancestors(path)} for path in track.paths()):
+        if track in self._scope:
             return True
         # A directory that the work made goes with the last thing in it.
-        if self._intent.is_exact or track.path not in self._above_named or not (wish := self._wish(track)):
+        if self._intent.is_exact or not self._scope.is_below(track) or not (wish := self._wish(track)):
             return False
         history = self._history(track)
         return history.state(history.moment_at(wish.fallback)).version is None
@@ -130,7 +140,7 @@ class _Planner:
                 database = Database(self._intent, self._facts, name, members)
                 if not database.is_sqlite:
                     continue
-                if name in self._named or any(map(self._is_selected, family.values())):
+                if any(map(self._is_selected, (self._root.find(name), *family.values()))):
                     self._verdicts |= database.verdicts()
             elif not databases.is_database(self._facts.live(name)):
                 continue

@@ -3,18 +3,19 @@
 import os
 import stat
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tmfs.ledger.events import ABSENT, PRESERVED, Before, Op, Was, Write
-from tmfs.ledger.restores import Action, Step
+from tmfs.ledger.restores import Action, Reversal, Step
 from tmfs.paths import join, split
 from tmfs.restore import marks
 from tmfs.restore.content import Layers, Patched, same_content
 from tmfs.restore.directories import Renames
 from tmfs.restore.plan import Plan
 from tmfs.restore.sources import Interfered, Live
-from tmfs.restore.verdicts import PutBack
+from tmfs.restore.verdicts import AlreadyOut, PutBack
 from tmfs.restore.versions import Attributes, File, Version, is_directory, is_regular
 from tmfs.settings import PreservedPaths
 from tmfs.store.entry import FILE_TYPES, Entry, Kind
@@ -195,6 +196,22 @@ class Jobs:
             moves.append(Write(now, Op.RENAME, destination, ABSENT, None, path))
             moves.append(Write(now, Op.MOVE, path, old, None, destination))
         return sorted(removals, key=lambda write: write.path, reverse=True) + moves + additions
+
+
+def reversals_of(plan: Plan, writes: list[Write], position: int) -> list[Reversal]:
+    """The plan's reversals, each with its own writes. Those get the ids after `position`."""
+    ids: dict[tuple[bytes, bytes | None], list[int]] = defaultdict(list)
+    for id, write in enumerate(writes, position + 1):
+        ids[write.path, write.other].append(id)
+    reversals = []
+    for verdict in plan.verdicts.values():
+        if isinstance(verdict, AlreadyOut) and verdict.reversal:
+            reversals.append(verdict.reversal)
+        elif isinstance(verdict, PutBack) and verdict.reversal:
+            ends = (verdict.path, verdict.destination)
+            keys = {(path, None) for path in ends} | ({ends, ends[::-1]} if verdict.is_rename else set())
+            reversals.append(verdict.reversal._replace(writes=tuple(id for key in keys for id in ids[key])))
+    return reversals
 
 
 def _order(job: Job) -> tuple[bytes, bool]:

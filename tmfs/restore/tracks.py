@@ -50,9 +50,14 @@ class Track:
             names.append(name)
         return b"/".join(reversed(names))
 
-    def paths(self) -> set[bytes]:
-        """Its present path, and each that it was written under."""
-        return {self.path, *(passage.row.path for passage in self.passages)}
+    def find(self, path: bytes) -> "Track":
+        """The track at a path below this directory, under any name that it has had. It is made if need be."""
+        track = self
+        for name in path.split(b"/") if path else ():
+            if name not in track.children:
+                track.children[name] = Track(Place(track, name))
+            track = track.children[name]
+        return track
 
     @property
     def is_gone(self) -> bool:
@@ -60,14 +65,14 @@ class Track:
         return last is not None and last.arrival is None and last.row.op in REMOVALS
 
 
-def tracks_of(rows: Sequence[WriteRow], *, follow_renames: bool) -> list[Track]:
-    """A track for each file that `rows` changed. They come oldest first."""
+def tracks_of(rows: Sequence[WriteRow], *, follow_renames: bool) -> tuple[Track, list[Track]]:
+    """The root, and a track for each file that `rows` changed. The rows come oldest first."""
     unfollowed = set() if follow_renames else {row.id for row in rows if row.op is Op.RENAME}
     while True:
         sorter = _Sorter(unfollowed)
         sorter.take(rows)
         if not sorter.ambiguous:
-            return sorter.written
+            return sorter.root, sorter.written
         unfollowed |= sorter.ambiguous
 
 
@@ -76,7 +81,7 @@ class _Sorter:
 
     def __init__(self, unfollowed: set[int]) -> None:
         self._unfollowed = unfollowed
-        self._root = Track(None)
+        self.root = Track(None)
         self._directories: dict[bytes, Track] = {}
         self.written: list[Track] = []
         self.ambiguous: set[int] = set()
@@ -101,7 +106,7 @@ class _Sorter:
 
     def _add(self, row: WriteRow) -> None:
         if not row.path:
-            self._append(self._root, Passage(row, None))
+            self._append(self.root, Passage(row, None))
             return
         place = self._place(row.path)
         track = self._occupant(place, row)
@@ -131,12 +136,7 @@ class _Sorter:
         """An old name of a directory leads to it too, since nothing else has that name."""
         above, name = split(path)
         if (directory := self._directories.get(above)) is None:
-            directory = self._root
-            for step in above.split(b"/") if above else ():
-                if step not in directory.children:
-                    directory.children[step] = Track(Place(directory, step))
-                directory = directory.children[step]
-            self._directories[above] = directory
+            directory = self._directories[above] = self.root.find(above)
         return Place(directory, name)
 
 

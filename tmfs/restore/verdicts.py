@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tmfs.ledger.restores import Reversal
 from tmfs.restore.tracks import Place
-from tmfs.restore.versions import OMITTED, Unknown, Version, is_directory, same
+from tmfs.restore.versions import OMITTED, Unknown, Version
 
 
 class PutBack(NamedTuple):
@@ -19,6 +19,8 @@ class PutBack(NamedTuple):
     reversal: Reversal | None = None
     # Set if it gets another name, or goes to another directory.
     new_place: Place | None = None
+    # Whether the very file or directory that is there now moves to that place.
+    is_rename: bool = False
     # Whether other people's changes are overwritten by it, or merged into it.
     forced: bool = False
     merged: bool = False
@@ -27,12 +29,6 @@ class PutBack(NamedTuple):
     # The database, dependency directory or store that goes back together with it.
     unit: bytes | None = None
     is_database: bool = False
-
-    @property
-    def is_rename(self) -> bool:
-        """Whether the very file or directory that is there now moves to its destination."""
-        is_intact = is_directory(self.live) and is_directory(self.version)
-        return self.new_place is not None and (is_intact or same(self.live, self.version))
 
 
 class AlreadyOut(NamedTuple):

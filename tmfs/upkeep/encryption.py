@@ -18,7 +18,9 @@ from tmfs.workspace.registry import Workspaces
 def migrate(project: Project, workspaces: Workspaces) -> bool:
     """Encrypt what the settings ask for, unless something is mounted. True if the project must be opened anew."""
     wanted = project.wanted_keys
-    if wanted == project.keys or any(workspace.tracker.mount for workspace in workspaces):
+    # An interrupted restore knows its files by the hashes of the plain store, so it has to end first.
+    is_busy = project.ledger.restores.unfinished_anywhere() or any(each.tracker.mount for each in workspaces)
+    if wanted == project.keys or is_busy:
         _remove_plain_copies(project)
         return False
     workspaces.take_pending_writes()

@@ -9,9 +9,11 @@ import pytest
 from support.space import kill
 
 from tmfs.errors import TmfsError
+from tmfs.store.quarantine import SMALL
 from tmfs.system.fault_points import Point
 
-TURN = "echo agent > app.py; rm .env; rm -r src/deep; echo file > src/deep; mkdir made; echo x > made/x; chmod 500 src"
+TURN = """echo agent > app.py; rm .env; rm -r src/deep; echo file > src/deep; mkdir made; echo x > made/x; chmod 500 src
+chmod 600 notes.txt; mv data/more data/moved; echo x > data/moved/b.csv; echo x | dd of=data/big seek=9 conv=notrunc"""
 
 
 @pytest.mark.parametrize(
@@ -20,10 +22,11 @@ TURN = "echo agent > app.py; rm .env; rm -r src/deep; echo file > src/deep; mkdi
 def test_a_kill_at_each_step_leaves_the_old_tree_or_the_new(fault, spaces, victim, mount):
     space = spaces(mount=mount)
     space.expected_log += ["has gone", "Transport endpoint", "connection abort"]
+    (space / "data/big").write_bytes(os.urandom(SMALL + 1))
     space.agent(TURN)
     old = space.exact()
     space.do("undo")
-    new, outcomes = space.exact(), []
+    new, outcomes, points = space.exact(), [], set()
     space.do("redo")
     for step in itertools.count(1):
         armed = fault(step, f"kill -9 {space.pid(victim)}; sleep 0.05")
@@ -32,6 +35,7 @@ def test_a_kill_at_each_step_leaves_the_old_tree_or_the_new(fault, spaces, victi
         if armed.exists():
             armed.unlink()
             break
+        points.add(armed.with_suffix(".fired").read_text())
         space.do("mount", *mount)
         assert space.exact() in (old, new), f"step {step}"
         outcomes.append(space.exact() == new)
@@ -40,6 +44,8 @@ def test_a_kill_at_each_step_leaves_the_old_tree_or_the_new(fault, spaces, victi
             assert space.exact() == old
     assert space.exact() == new
     assert len(outcomes) > 15 and outcomes == sorted(outcomes) and {True, False} == set(outcomes)
+    every = list(Point)[list(Point).index(Point.RESTORE_BEGUN) : list(Point).index(Point.CLEANED_UP) + 1]
+    assert points == set(every) - {Point.GIT_STEP} - ({Point.MID_PATCH} if mount else set())
 
 
 def test_edits_made_after_a_crash_are_kept(fault, spaces):

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterator
 
 from tmfs.agents.authors import short_session
 from tmfs.commands.context import Context
@@ -35,6 +36,7 @@ from tmfs.protocol.replies.restoring import (
     RestoredReply,
 )
 from tmfs.restore.changes import ShownChange, shown_changes
+from tmfs.restore.directories import Renames
 from tmfs.restore.plan import Plan
 from tmfs.restore.procedure import Restored
 from tmfs.restore.refusals import refusal
@@ -74,6 +76,15 @@ def _command(context: Context, left: Left, restore: str | None) -> str | None:
     return context.spell(shlex.join(context.typed_path(w) if isinstance(w, bytes) else w for w in words))
 
 
+def _after_renames(plan: Plan) -> Iterator[Left]:
+    """What stays, by the paths that it has once the restore has renamed the directories above it."""
+    destination_of = Renames(plan.put_backs).destination_of
+    for left in plan.left:
+        if isinstance(remedy := left.remedy, ShellCommand):
+            remedy = remedy._replace(directory=destination_of(remedy.directory))
+        yield left._replace(path=destination_of(left.path), remedy=remedy)
+
+
 def _change_json(change: ShownChange) -> ChangeFacts:
     facts = ChangeFacts(path=os.fsdecode(change.path), status=change.status, type=change.kind.name.lower())
     if change.origin is not None:
@@ -91,7 +102,7 @@ def _facts(context: Context, plan: Plan, shown: list[ShownChange], restore: str 
                 command=_command(context, each, restore),
             ),
         )
-        for each in plan.left
+        for each in (_after_renames(plan) if restore else plan.left)
     ]
     return {
         "target": plan.selection.target.name,
