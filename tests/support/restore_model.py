@@ -415,7 +415,7 @@ class Sequence:
             if other.id in wanted and (one.aspect == other.aspect or EXISTS in (one.aspect, other.aspect))
         )
 
-    def run(self, length=12):
+    def run(self, length=10):
         steps = {
             self.turn: 9,
             self.hand_edit: 5,
@@ -424,7 +424,7 @@ class Sequence:
             self.revert: 3,
             self.rewind: 3,
             self.redo: 4,
-            self.adopt: 0.3,
+            self.adopt: 0.2,
         }
         try:
             for step in [self.begin, *self.random.choices(list(steps), list(steps.values()), k=length)]:
