@@ -164,7 +164,9 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
 
 
 def _quarantined(ledger: Ledger) -> set[bytes]:
-    return {row.before.data for row in ledger.maintenance.references() if row.before.is_quarantined}
+    """An interrupted restore needs the ranges that it overwrote, to be rolled back."""
+    patches = {step.ranges for restore in ledger.restores.unfinished_anywhere() for step in restore.steps}
+    return patches | {row.before.data for row in ledger.maintenance.references() if row.before.is_quarantined}
 
 
 def evictions(project: Project, room: Room) -> dict[int, Before]:
@@ -177,10 +179,6 @@ def _roots(ledger: Ledger) -> Roots:
         t for r in rows if r.dropped is None for t in (r.tree, r.lower) if t
     }
     stored = {row.before.data for row in ledger.maintenance.references() if row.before.was is Was.STORED}
-    for restore in ledger.restores.unfinished_anywhere():
-        stored |= {
-            entry.id for c in restore.steps for entry in (c.before, c.after) if entry and entry.has_content
-        }
     return Roots(trees, stored, {f"checkpoints/{c.name}": c.git_commit for c in checkpoints if c.git_commit})
 
 
