@@ -15,7 +15,7 @@ from tmfs.restore.history import History, Merge, ReversalIndex
 from tmfs.restore.judge import Facts, FileCase, Intent
 from tmfs.restore.merge import merge_whole
 from tmfs.restore.scope import Scope
-from tmfs.restore.tracks import Track, tracks_of
+from tmfs.restore.tracks import Track, tracks_of, without_split_renames
 from tmfs.restore.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
 from tmfs.restore.versions import File, is_directory
 from tmfs.restore.work import Turns, Wish
@@ -38,7 +38,8 @@ def decide(
 ) -> dict[bytes, Verdict]:
     """The verdicts, by the paths as they are now. `rows` reach back to the first change that `restores` name."""
     root, tracks = tracks_of(rows, follow_renames=follow_renames)
-    return _Planner(intent, facts, preserved, ReversalIndex(restores), root).decide(tracks)
+    index = ReversalIndex(without_split_renames(restores, rows, tracks))
+    return _Planner(intent, facts, preserved, index, root).decide(tracks)
 
 
 class _Planner:
@@ -69,10 +70,11 @@ class _Planner:
             if track in self._verdicts or not self._is_selected(track):
                 continue
             path = track.path
-            is_regenerable = path in self._preserved and self._facts.ignored_top(path) is not None
+            root = self._preserved.dependency_root(path)
+            is_regenerable = (root or path in self._preserved) and self._facts.ignored_top(path) is not None
             if is_regenerable and self._preserved.is_cache(path):
                 self._verdicts[track] = self._cache_verdict(track, wish)
-            elif is_regenerable and (root := self._preserved.dependency_root(path)):
+            elif is_regenerable and root:
                 packages[root][track] = wish
             else:
                 self._verdicts[track] = self._case(track, wish, self._facts.merge).verdict()
