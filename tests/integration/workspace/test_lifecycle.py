@@ -194,6 +194,7 @@ def test_run_passes_on_input_status_and_signals(space):
     assert (done.returncode, done.stdout, done.stderr) == (7, "typed", "--json\n")
     assert space.cli("run", "no-such-program").returncode == 127
     assert json.loads(space.cli("--json", "run", "--session", "mine", "echo", "x").stdout) == {
+        "gap": None,
         "session": "mine",
         "status": 0,
     }
