@@ -3,6 +3,8 @@
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from tmfs.ledger.turns import Position
+
 
 class Host(Protocol):
     """A running agent that holds a conversation."""
@@ -16,5 +18,8 @@ class Host(Protocol):
     def hold(self) -> AbstractContextManager[None]:
         """Keep the conversation from starting a turn. Refuses if it is in one."""
 
-    def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
-        """Start a session with the log of `session` up to `anchor`, here or in `cwd`, and return its id."""
+    def fork(self, position: Position, cwd: str | None = None) -> str:
+        """Start a session with the conversation up to `position`, here or in `cwd`, and return its id."""
+
+    def expect_stopped(self, stamps: list[str]) -> None:
+        """Say that the jobs of these calls are about to be stopped, so that their end starts no turn."""

@@ -31,8 +31,7 @@ class Attribution:
         if writer is None:
             return Author(Evidence.UNOBSERVED)
         if writer.number not in self._known:
-            marks = (*writer.stamps, *(stamps.of_job(*process) for process in writer.lineage))
-            newest = max(filter(None, map(self._call_with_stamp, marks)), default=None)
+            newest = max(filter(None, map(self._call_with_stamp, stamps_of(writer))), default=None)
             self._known[writer.number] = (self._writes.register(writer), newest)
         id, stamped = self._known[writer.number]
         calls = self._running if stamped is None else self._nested_in(stamped)
@@ -66,6 +65,11 @@ class Attribution:
         calls = _innermost(self._running)
         call = calls[0].id if len(calls) == 1 else None
         return Author(Evidence.TURN, None, running.pop(), call)
+
+
+def stamps_of(writer: Writer) -> tuple[str, ...]:
+    """The stamps that it carries, and those that it has by descending from a background job."""
+    return (*writer.stamps, *(stamps.of_job(*process) for process in writer.lineage))
 
 
 def _depth(call: Call, writer: Writer) -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import trio
 
 from tmfs.errors import TmfsError
+from tmfs.ledger.turns import Position
 from tmfs.protocol.versions import FIRST_PROTOCOL
 from tmfs.system.processes import Process
 from tmfs.workspace.workspace import Workspace
@@ -89,11 +90,30 @@ class Conversation:
             with suppress(TmfsError):  # A hold also ends with its connection.
                 self._link.ask("release", token=token)
 
-    def fork(self, session: str, anchor: int | None, cwd: str | None = None) -> str:
+    def expect_stopped(self, stamps: list[str]) -> None:
+        if self._link.protocol > FIRST_PROTOCOL:
+            self._link.ask("expect_stopped", stamps=stamps)
+
+    def _lacks_end(self, position: Position) -> bool:
+        """Tell whether the agent was stopped in the position's turn, so that its anchor is still that turn's start."""
+        turn = self._turns.turn(position.turn)
+        if turn is None or turn.closing is None or position.anchor != turn.anchor:
+            return False
+        return self._turns.position(turn.timeline, turn.closing).anchor == turn.anchor
+
+    def fork(self, position: Position, cwd: str | None = None) -> str:
+        session = position.session
         live = self._turns.live_session(self._timeline)
         # The plugin of the first release can only be pointed at a session that it has announced.
         like = live if live in self._sessions or self._link.protocol > FIRST_PROTOCOL else min(self._sessions)
-        child = self._link.ask("fork", session=session, anchor=anchor, like=like, cwd=cwd)
+        child = self._link.ask(
+            "fork",
+            session=session,
+            anchor=position.anchor,
+            finish=self._lacks_end(position),
+            like=like,
+            cwd=cwd,
+        )
         if not isinstance(child, str) or not child:
             raise TmfsError(
                 "WORKSPACE_HOST_INVALID_RESULT", "The agent's fork gave no session. Nothing was changed."

@@ -2,6 +2,7 @@
 
 import os
 
+from tmfs.capture.trackers import MountTracker
 from tmfs.effects import detection
 from tmfs.restore import databases
 from tmfs.restore.plan import Plan
@@ -29,7 +30,7 @@ def check_open_files(plan: Plan) -> None:
     )
     if is_captured and writing is not None and watched.keys().isdisjoint(writing):
         return
-    for file in processes.open_files(workspace.path, workspace.real_path) if watched else ():
+    for file in _held_open(plan) if watched else ():
         put_back = watched.get(os.fsencode(file.path))
         if (
             put_back
@@ -37,6 +38,21 @@ def check_open_files(plan: Plan) -> None:
             and (verdict := _if_open(plan, put_back, file))
         ):
             plan.overrule(put_back, verdict)
+
+
+def _held_open(plan: Plan) -> list[OpenFile]:
+    """The files that will still be open once the plan's jobs are stopped."""
+    workspace = plan.workspace
+    found = list(processes.open_files(workspace.path, workspace.real_path))
+    # The file server opens each file on behalf of its user. It counts only where that user has just a mapping left.
+    server = workspace.tracker.pid if isinstance(workspace.tracker, MountTracker) else None
+    explained = {(file.path, file.writable) for file in found if file.pid != server}
+    doomed = {process.pid for job in plan.jobs for process in job.processes}
+    return [
+        file
+        for file in found
+        if file.pid not in doomed and (file.pid != server or (file.path, file.writable) not in explained)
+    ]
 
 
 def _if_open(plan: Plan, put_back: PutBack, file: OpenFile) -> Left | Conflict | None:

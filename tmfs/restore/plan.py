@@ -3,6 +3,7 @@
 import hashlib
 from typing import NamedTuple, TypeVar
 
+from tmfs.agents.jobs import Job
 from tmfs.capture.capturer import Snapshot
 from tmfs.effects.detection import LeftBehind
 from tmfs.errors import TmfsError
@@ -44,6 +45,8 @@ class Plan:
         # Caches that go with the directory that they are in. Nothing keeps them.
         self.discarded: set[bytes] = set()
         self.git = GitPlan.empty()
+        # The background jobs of the work that is taken out. They are stopped before any file changes.
+        self.jobs: list[Job] = []
         self.notes: list[str] = []
         self.effects = LeftBehind()
         # A reason to refuse that has to do with no path.
@@ -98,9 +101,20 @@ class Plan:
             self.options,
         )
         base = selection.work and selection.base.id
-        changes = [(v.path, v.destination, _identity(v.live), _identity(v.version)) for v in self.put_backs]
+        # A job writes on until it is stopped. With one, what is taken out may grow, unless it is someone else's.
+        jobs = [job.call.id for job in self.jobs]
+        changes = [
+            (v.path, v.destination, _identity(v.live) if v.forced or not jobs else None, _identity(v.version))
+            for v in self.put_backs
+        ]
         stuck = [conflict.path for conflict in self.conflicts], [left.path for left in self.left]
-        files = (snapshot.tree, sorted(snapshot.repositories.items()), changes, stuck, self.git.steps.changes)
+        files = (
+            jobs or snapshot.tree,
+            sorted(snapshot.repositories.items()),
+            changes,
+            stuck,
+            self.git.steps.changes,
+        )
         return hashlib.sha256(repr((subject, base, files, self.effects.declared)).encode()).digest()
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import msgspec
 
 from tmfs.agents.authors import Authors
+from tmfs.agents.jobs import Job
 from tmfs.errors import TmfsError
 from tmfs.git.authorship import subcommand
 from tmfs.git.ignore_rules import Rules
@@ -42,11 +43,14 @@ from tmfs.workspace.workspace import Workspace
 _IGNORE_FILE = b".gitignore"
 
 
-def make_plan(project: Project, workspace: Workspace, selection: Selection, options: Options) -> Plan:
-    """Call under the project's lock."""
+def make_plan(
+    project: Project, workspace: Workspace, selection: Selection, options: Options, jobs: list[Job]
+) -> Plan:
+    """Call under the project's lock. The plan takes `jobs` to have been stopped by the time it is carried out."""
     snapshot = workspace.capture()
     past = Past(workspace.ledger, workspace.engine, project.quarantine, workspace.root, snapshot.tree)
     plan = Plan(workspace, snapshot, past, selection, options)
+    plan.jobs = jobs
     mode = options.mode
     if mode is Mode.FORCE and not force_overwrites_all(plan):
         mode = Mode.FORCE_CONFLICTS

@@ -15,7 +15,7 @@ from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
 from tmfs.paths import printable
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore import journal, previews
+from tmfs.restore import journal, previews, stopping
 from tmfs.restore.changes import shown_changes
 from tmfs.restore.journal import Outcome
 from tmfs.restore.plan import Options, Plan
@@ -42,6 +42,8 @@ class Request(NamedTuple):
     plan: str | None = None
     # Runs once the plan is known to go ahead, before any file changes. It may add notes.
     prepare: Callable[[Plan], None] | None = None
+    # The process that asked. A job that it is a part of is not stopped.
+    asker: int | None = None
 
 
 class Restored(NamedTuple):
@@ -57,7 +59,9 @@ def previewed(project: Project, workspace: Workspace, request: Request) -> Itera
     """The plan's versions can be read for as long as the block runs."""
     with project.exclusive(), _reporting_races():
         promise = None if request.plan is None else previews.spend(workspace.ledger, request.plan)
-        yield _plan(project, workspace, request, promise, for_real=False)
+        plan = _plan(project, workspace, request, promise, for_real=False)
+        plan.notes += [f"It would stop {stopping.describe(workspace.ledger, job)}" for job in plan.jobs]
+        yield plan
 
 
 def restore(
@@ -72,6 +76,8 @@ def restore(
         plan = _plan(project, workspace, request, promise, for_real=True)
         if error := refusal(plan):
             raise error
+        if plan.jobs:
+            plan = _without_jobs(project, plan, host)
         if request.prepare:
             request.prepare(plan)
         return _carry_out(project, plan, host)
@@ -110,11 +116,25 @@ def _plan(
         keep_git=settings.keep_git,
     )
     options = (promise.options if promise else default)._replace(**request.flags)
-    plan = make_plan(project, workspace, selection, options._replace(mode=Mode(options.mode)))
+    doomed = stopping.doomed(workspace.ledger, selection, filter(None, [request.asker]))
+    plan = make_plan(project, workspace, selection, options._replace(mode=Mode(options.mode)), doomed)
     if promise and promise.fingerprint != plan.fingerprint():
         raise previews.invalid(
             "The files, HEAD, the target or the options are not as they were at the preview."
         )
+    return plan
+
+
+def _without_jobs(project: Project, draft: Plan, host: Host | None) -> Plan:
+    """Stop the jobs of a plan that is to go ahead, and plan again, since they may have written until then."""
+    ledger = draft.workspace.ledger
+    if host:
+        host.expect_stopped([job.call.stamp for job in draft.jobs])
+    said = stopping.stop(ledger, draft.jobs)
+    plan = make_plan(project, draft.workspace, draft.selection, draft.options, [])
+    if error := refusal(plan):
+        raise TmfsError.from_json(error.to_json() | {"cause": "\n".join([error.cause, *said])})
+    plan.notes += said
     return plan
 
 
@@ -138,7 +158,7 @@ def _carry_out(project: Project, plan: Plan, host: Host | None) -> Restored:
     def move_conversation(position: Position) -> Position:
         if host is None or not forks:
             return position
-        return position._replace(session=host.fork(position.session, position.anchor))
+        return position._replace(session=host.fork(position))
 
     notices = [None if forks or timeline is None else _notice(plan)]
     if selection.position and selection.command is not RestoreCommand.REDO:

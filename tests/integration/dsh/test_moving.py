@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from scripted.dsh import Dsh, next_session
+from scripted.dsh import Dsh, next_session, until
 from scripted.model import bash, write
 from support.space import Space
 from support.web import Api
@@ -135,3 +135,41 @@ def test_no_ignored_content_reaches_the_log_or_the_model(project, dsh):
     dsh.turn(session, "SEND THE LOG", "Fine.")
     assert "-visible-line" in dsh.model.received and "are not shown here" in dsh.model.received
     assert "NEVER-SEND" not in dsh.model.received
+
+
+def test_undo_stops_the_turns_job_and_no_turn_follows(project, dsh):
+    def job(name):
+        return bash(f"while :; do echo {name} >> {name}.txt; sleep 0.05; done", run_in_background=True)
+
+    session = dsh.new_session()
+    for name in ("kept", "undone", "reverted"):
+        dsh.turn(session, name.upper(), [job(name)])
+        until((project / f"{name}.txt").exists)
+    requests = len(dsh.model.requests)
+    assert "echo reverted" in dsh.slash(session, "/tm-revert --turn 3")["text"]
+    reply = dsh.slash(session, "/tm-undo 2")
+    assert (
+        re.search("Stopped the background job of turn 2: .*echo undone", reply["text"])
+        and "echo kept" not in reply["text"]
+    )
+
+    lines = (project / "kept.txt").read_text().count("\n")
+    until(lambda: (project / "kept.txt").read_text().count("\n") > lines + 10)
+    assert {"undone.txt", "reverted.txt"} & set(os.listdir(project.path)) == set()
+    assert (len(dsh.model.requests), len(dsh.turn_ends(session))) == (requests, 3)
+    dsh.slash(next_session(reply), "/tm-undo")
+
+
+def test_a_turn_that_dsh_never_finished_comes_back_with_redo(project, tmp_path):
+    with Dsh(project.path, tmp_path / "dsh") as dsh:
+        session = dsh.start().new_session()
+        dsh.turn(session, "FIRST", "Fine.")
+        dsh.send(session, "CUT SHORT", [bash("touch begun; sleep 100")])
+        until((project / "begun").exists)
+    with Dsh(project.path, tmp_path / "dsh") as dsh:
+        undone = next_session(dsh.start().slash(session, "/tm-undo"))
+        assert not (project / "begun").exists()
+        back = next_session(dsh.slash(undone, "/tm-redo"))
+        dsh.turn(back, "NEXT", "Fine.")
+        assert (project / "begun").exists() and seen(dsh, "FIRST", "CUT SHORT") == ["FIRST", "CUT SHORT"]
+        assert [turn["turn"] for turn in project.do("turns")["turns"]] == [3, 2, 1]

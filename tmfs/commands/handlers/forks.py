@@ -115,7 +115,7 @@ def _open_session(context: Context, made: Fork, host: Host, position: Position) 
             "Start it without nativePaths; or run `tmfs fork` in a terminal, and start another agent there.",
         )
     inside = os.path.join(made.path, os.fsdecode(context.path("."))).rstrip("/")
-    session = host.fork(position.session, position.anchor, inside if os.path.isdir(inside) else made.path)
+    session = host.fork(position, inside if os.path.isdir(inside) else made.path)
     source = made.ledger.turns.session(position.session)
     with made.ledger.transaction():
         made.ledger.turns.touch_session(session, session, source.agent if source else "")

@@ -155,7 +155,7 @@ def restore_by(
     plan: str | None = None,
     **flags: Any,
 ) -> Reply[RestoreReply]:
-    request = procedure.Request(select, flags, plan, prepare)
+    request = procedure.Request(select, flags, plan, prepare, context.pid)
     if preview:
         with procedure.previewed(context.project, context.workspace, request) as made:
             return restore_reports.previewed(context, made, previews.issue(made))
