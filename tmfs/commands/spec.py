@@ -5,6 +5,11 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple, get_args
 
+from tmfs.errors import TmfsError
+
+# The handler of a command that a layer above provides, as an entry point of this group with the command's name.
+PROVIDED = "tmfs.commands"
+
 
 class Takes(Enum):
     """The kind of value that a parameter takes."""
@@ -61,7 +66,7 @@ class Command(NamedTuple):
 
     name: str
     summary: str
-    # "module:function". The orchestrator imports and runs it, unless the command is local.
+    # "module:function", or PROVIDED. The orchestrator imports and runs it, unless the command is local.
     handler: str
     parameters: tuple[Parameter, ...] = ()
     examples: tuple[str, ...] = ()
@@ -91,6 +96,21 @@ class Command(NamedTuple):
         return get_args(declared) or (declared,)
 
     def load(self, name: str | None = None) -> Callable[..., Any]:
+        if (name or self.handler) == PROVIDED:
+            return _provided(self.name)
         module, _, function = (name or self.handler).partition(":")
         handler: Callable[..., Any] = getattr(importlib.import_module(module), function)
         return handler
+
+
+def _provided(name: str) -> Callable[..., Any]:
+    from importlib.metadata import entry_points  # It is slow to import, and few commands need it.
+
+    for entry in entry_points(group=PROVIDED, name=name):
+        handler: Callable[..., Any] = entry.load()
+        return handler
+    raise TmfsError(
+        "START_FAILED",
+        f"The installed package does not list the command `{name}`, so it is older than its source.",
+        "Install tmfs again. In a checkout, that is `pip install --editable .`",
+    )

@@ -1,12 +1,12 @@
 """Running agents under tmfs."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import PROVIDED, Command, Parameter
 
 COMMANDS: tuple[Command, ...] = (
     Command(
         "dsh",
         "Run DeepSeek Harness in the workspace, with the plugin",
-        "tm_plugin.dsh.launch:run_dsh",
+        PROVIDED,
         examples=("dsh", "dsh web --port 8080", 'dsh headless --patch mine.yml "fix the tests"'),
         details="It mounts first. The arguments are DSH's own; with none, it starts the `web` profile.",
         local=True,
@@ -26,7 +26,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "plugin",
         "Add the plugin to every DSH profile, or remove it",
-        "tm_plugin.dsh.install:plugin",
+        PROVIDED,
         (Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),),
         ("plugin install", "plugin uninstall"),
         "It edits `cordis.patch.yml` in `$DSH_HOME` (default `~/.dsh`), and keeps the rest of that file.",
@@ -36,7 +36,7 @@ COMMANDS: tuple[Command, ...] = (
     Command(
         "hooks",
         "Add hooks to Claude Code, Codex or Gemini CLI, or remove them",
-        "tm_plugin.hooks.install:hooks",
+        PROVIDED,
         (
             Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),
             Parameter(
