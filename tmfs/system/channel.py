@@ -1,10 +1,10 @@
 """A blocking connection to an orchestrator, which tells one that is busy from one that is stopped."""
 
 import json
+import select
 import socket
 import struct
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from tmfs.errors import TmfsError
 
@@ -13,8 +13,6 @@ _CHECK_SECONDS = 1.0
 _CHECKS_WHILE_STOPPED = 2
 # The greeting needs no lock and no disk. A process that neither gives it nor uses the CPU is frozen.
 _CHECKS_WITHOUT_GREETING = 8
-
-Result = TypeVar("Result")
 
 
 class Channel:
@@ -25,7 +23,7 @@ class Channel:
         self._received = bytearray()
         self._greeted = False
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_CHECK_SECONDS)
+        self._socket.setblocking(False)
         try:
             self._connect(address)
             self.greeting = self.receive()
@@ -49,13 +47,15 @@ class Channel:
     def send(self, message: object) -> None:
         unsent = memoryview(json.dumps(message).encode() + b"\n")
         while unsent:
-            unsent = unsent[self._patiently(self._socket.send, unsent) :]
+            self._wait_for(select.POLLOUT)
+            unsent = unsent[self._socket.send(unsent) :]
 
     def receive(self) -> Any:
         searched = 0
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
-            if not (received := self._patiently(self._socket.recv, 1 << 16)):
+            self._wait_for(select.POLLIN)
+            if not (received := self._socket.recv(1 << 16)):
                 raise ConnectionResetError
             self._received += received
         line, self._received = self._received[:end], self._received[end + 1 :]
@@ -64,18 +64,20 @@ class Channel:
     def close(self) -> None:
         self._socket.close()
 
-    def _patiently(self, operation: Callable[[Any], Result], argument: object) -> Result:
-        """Wait for as long as the other end is able to work."""
+    def _wait_for(self, event: int) -> None:
+        """Wait for as long as the other end is able to work.
+
+        This polls, since catching a socket's timeout would also catch a TimeoutError from the caller's own alarm.
+        """
+        poller = select.poll()
+        poller.register(self._socket, event)
         stopped = idle = 0
         used = None
-        while True:
-            try:
-                return operation(argument)
-            except TimeoutError:
-                from tmfs.system import processes  # Only a slow answer pays for this import.
+        while not poller.poll(_CHECK_SECONDS * 1000):
+            from tmfs.system import processes  # Only a slow answer pays for this import.
 
-                pid = peer_pid(self._socket)
-                fields = processes.stat_fields(pid)
+            pid = peer_pid(self._socket)
+            fields = processes.stat_fields(pid)
             stopped = stopped + 1 if fields[:1] in ([b"T"], [b"t"]) else 0
             idle, used = idle + 1 if fields[11:13] == used else 0, fields[11:13]  # These are its CPU times.
             if stopped >= _CHECKS_WHILE_STOPPED:

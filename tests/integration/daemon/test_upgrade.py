@@ -255,8 +255,8 @@ def test_a_busy_orchestrator_is_waited_for(space, monkeypatch):
             os.kill(server, signal.SIGCONT)
         return stat_fields(pid)
 
-    connection._channel._socket.settimeout(0.01)
     with connection, stopped(server), monkeypatch.context() as patch:
         patch.setattr(processes, "stat_fields", check)
+        patch.setattr("tmfs.system.channel._CHECK_SECONDS", 0.01)
         assert connection.call("command", name="checkpoint", cwd=str(space.path))["data"]["id"]
     assert len(checks) >= 30
