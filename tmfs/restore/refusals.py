@@ -6,7 +6,7 @@ from tmfs.errors import TmfsError
 from tmfs.paths import printable
 from tmfs.protocol.restore_modes import Mode
 from tmfs.restore.plan import Plan
-from tmfs.restore.verdicts import Conflict, Obstacle
+from tmfs.restore.verdicts import FORCE, Conflict, Obstacle
 
 _MOST_NAMED = 40
 _HEADINGS = {
@@ -41,9 +41,9 @@ def _advice(plan: Plan, conflicts: list[Conflict]) -> str:
     closing = "Stop the programs that have them open, and try again."
     if plan.selection.recovery:
         return closing
-    # Outside safe mode, --force could also overwrite files that have merged and so are not named above.
-    also = [printable(v.path) for v in plan.put_backs if v.merged] if force_overwrites_all(plan) else []
-    force = "--force-conflicts" if also else "--force"
+    # After a merge, --force could also overwrite files that have merged and so are not named above.
+    reaches_further = plan.options.mode is Mode.MERGE and force_overwrites_all(plan)
+    force = "--force-conflicts" if reaches_further else "--force"
     ways = [
         *(["--merge to keep them line by line"] if all(conflict.mergeable for conflict in conflicts) else []),
         "--preserve-hand-edits to leave those files as they are",
@@ -53,9 +53,14 @@ def _advice(plan: Plan, conflicts: list[Conflict]) -> str:
     lines = [f"{'In place of --merge, use' if instead else 'Add'} {', '.join(ways)}"]
     if all(conflict.is_open for conflict in conflicts):
         lines.insert(0, closing)
-    if also:
-        lines += ["--force would also overwrite others' changes in:", *_listed(also)]
+    if reaches_further and (also := _kept_by_merging(plan)):
+        lines += ["--force would also overwrite others' changes in:", *_listed(list(map(printable, also)))]
     return "\n".join(lines)
+
+
+def _kept_by_merging(plan: Plan) -> list[bytes]:
+    paths = [v.path for v in plan.put_backs if v.merged] + [v.path for v in plan.left if v.remedy == FORCE]
+    return sorted(path for path in paths if not plan.past.is_ignored_in(plan.snapshot.tree, path))
 
 
 def force_overwrites_all(plan: Plan) -> bool:

@@ -205,10 +205,22 @@ def previewed(context: Context, plan: Plan, saved: SavedPlan) -> Reply[PreviewRe
             reply.line(line)
     else:
         until = f" until {clock(saved.expires)}" if saved.expires else ""
-        how = f"{context.spell(plan.selection.command)} … --plan {saved.id}"
-        reply.line("To do exactly this: ", Styled(CYAN, how), f" (once{until}).")
+        reply.line("To do exactly this, ", *_how_to_confirm(context, plan, saved.id), f" (once{until}).")
     _add_diffs(context, plan, reply, shown)
     return reply
+
+
+def _how_to_confirm(context: Context, plan: Plan, id: str) -> list[Part]:
+    """`preview` has no --plan, so the user is given the command that it stands for."""
+    command, paths = plan.selection.command, map(context.typed_path, plan.selection.paths)
+    if command in (RestoreCommand.REWIND, RestoreCommand.RESTORE_FILES) and not plan.selection.incoming:
+        line = shlex.join([command, plan.selection.target.name, *paths, "--plan", id])
+        return ["run ", Styled(CYAN, context.spell(line))]
+    return [
+        f"run `{context.spell(command)}` with the same arguments, and ",
+        Styled(CYAN, f"--plan {id}"),
+        " in place of any --preview",
+    ]
 
 
 def _add_diffs(context: Context, plan: Plan, reply: Reply[PreviewReply], shown: list[ShownChange]) -> None:
