@@ -46,7 +46,7 @@ def find_workspace(directory: str, *, create: bool = False, here: bool = False) 
     Git does not look above a mount point. So inside a repository the new workspace is all of it, unless `here`.
     """
     location = locate(directory)
-    if location is None and create:
+    if create and (location is None or os.path.exists(location.state.unclaimed)):
         directory = directory if here else _whole_repository(directory)
         _check_trackable(directory)
         # On overlayfs the first change gives a directory a new birth time. Have that happen now.
@@ -54,7 +54,9 @@ def find_workspace(directory: str, *, create: bool = False, here: bool = False) 
             os.chmod(directory, os.stat(directory).st_mode)
         location = Location(state_of(directory), MAIN, directory, None)
         os.makedirs(state_home(), 0o700, exist_ok=True)
-        os.makedirs(location.state.directory, 0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            os.mkdir(location.state.directory, 0o700)
+            os.close(os.open(location.state.unclaimed, os.O_CREAT, 0o600))
     if location is None:
         raise TmfsError(
             "NOT_A_WORKSPACE",

@@ -2,9 +2,11 @@
 
 import os
 import zlib
+from itertools import count
 from typing import NamedTuple
 
 from tmfs.errors import TmfsError
+from tmfs.paths import within
 from tmfs.system import mounts
 
 MAIN = "main"
@@ -35,9 +37,29 @@ class State:
         self.scratch = f"{directory}/scratch"
         self.log = f"{directory}/tmfs.log"
         self.lock = f"{directory}/orchestrator.lock"
+        # Hooks and shells read these with no orchestrator. tmfs.workspace.signs writes the first three.
+        self.place = f"{directory}/place"
+        self.tracked = f"{directory}/tracked"
+        self.variables = f"{directory}/variables"
+        # It exists until the project is first tracked. Until then there may be settings, but they claim nothing.
+        self.unclaimed = f"{directory}/unclaimed"
 
     def exists(self) -> bool:
         return os.path.isdir(self.directory)
+
+    def tracked_at(self) -> str | None:
+        """Where users work in the project, or "" if tracking was turned off. None if no orchestrator has said."""
+        return _read(self.tracked)
+
+    def may_be_tracked(self) -> bool:
+        """Whether an orchestrator has to be asked. A history from before the signs has none."""
+        path = self.tracked_at()
+        return os.path.exists(self.catalog) if path is None else bool(path)
+
+    def last_seen(self) -> tuple[int, str] | None:
+        """The device and path of the project's directory, when an orchestrator last opened it."""
+        device, _, root = (_read(self.place) or "").partition(" ")
+        return (int(device), root) if root else None
 
     def of_workspace(self, workspace: str) -> str:
         # "+" is in no branch name, so two names never share a directory.
@@ -84,7 +106,26 @@ def locate(directory: str) -> Location | None:
             return Location(state, name, state.fork_path(name), None)
     for path in above:
         if os.path.isdir(path) and (state := state_of(path)).exists():
-            return Location(state, MAIN, path, mounts.find(state.project, MAIN))
+            covers_all_below = not os.path.exists(state.unclaimed) or os.path.lexists(f"{path}/.git")
+            if path == directory or covers_all_below:
+                return Location(state, MAIN, path, mounts.find(state.project, MAIN))
+    return None
+
+
+def all_states(prefix: str = "") -> list[State]:
+    home = state_home()
+    names = os.listdir(home) if os.path.isdir(home) else []
+    return [State(f"{home}/{name}") for name in sorted(names) if name.startswith(prefix)]
+
+
+def locate_awaiting_mount(directory: str) -> Location | None:
+    """Like `locate`, but it also knows the empty directory that `mount --at` leaves after a reboot."""
+    if location := locate(directory):
+        return location
+    for state in all_states():
+        path, seen = state.tracked_at(), state.last_seen()
+        if path and seen and path != seen[1] and within(directory, path):
+            return Location(state, MAIN, seen[1], None)
     return None
 
 
@@ -92,12 +133,41 @@ def state_of(root: str) -> State:
     """The state of the project at a directory.
 
     A project is known by its directory's inode and birth time. A move keeps both, and a new directory at
-    the same path has neither.
+    the same path has neither. A clone of the whole volume has both, so it is told apart by where it is.
     """
+    name = _name_of(root)
+    if not (alike := all_states(name)):
+        return State(f"{state_home()}/{name}")
+    device, places = os.stat(root).st_dev, {state: state.last_seen() for state in alike}
+    if same := next((state for state, seen in places.items() if seen and seen[1] == root), None):
+        return same
+    for state, seen in places.items():
+        if seen is None or _device_in_use(state, name, *seen) in (None, device):
+            return state  # It has been moved here, or this is a bind mount of it.
+    taken = {state.project for state in alike}
+    return next(State(f"{state_home()}/{name}-{n}") for n in count(2) if f"{name}-{n}" not in taken)
+
+
+def _name_of(root: str) -> str:
     from tmfs.system import syscalls  # ctypes is slow to import, and a mounted workspace never needs it
 
     born = syscalls.birth_time(root) or root
-    return State(f"{state_home()}/{os.stat(root).st_ino:x}-{zlib.crc32(os.fsencode(born)):08x}")
+    return f"{os.stat(root).st_ino:x}-{zlib.crc32(os.fsencode(born)):08x}"
+
+
+def _device_in_use(state: State, name: str, device: int, root: str) -> int | None:
+    """The device of a project that is still where it was last seen. A device's number lasts only until a reboot."""
+    if mounts.find(state.project, MAIN):
+        return device
+    return os.stat(root).st_dev if os.path.isdir(root) and _name_of(root) == name else None
+
+
+def _read(path: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _socket_path(wanted: str) -> str:

@@ -130,7 +130,7 @@ def hooks(terminal: Terminal, action: str, agent: str, settings: str | None = No
         text = (
             f"{'Added the hooks to' if changed else 'The hooks are already in'} {file.path}. "
             f"{protocol.after_install}\n"
-            f'They act only where tmfs is tracking: run `tmfs mount && cd "$PWD"` before you start {protocol.title}.'
+            f'They act only where tmfs is tracking: run `tmfs mount && cd "$PWD"` once in each project.'
         )
     else:
         file.uninstall()

@@ -2,14 +2,14 @@
 
 import json
 import os
-import socket
 from typing import BinaryIO
 
 from tm_plugin.hooks import family
 from tm_plugin.hooks.payloads import Json, translate
 from tm_plugin.hooks.protocols import PROTOCOLS
 from tmfs import client
-from tmfs.state import Location, locate
+from tmfs.errors import TmfsError
+from tmfs.state import Location, locate_awaiting_mount
 
 LARGEST_PAYLOAD = 64 << 20
 
@@ -32,11 +32,13 @@ def relay(agent: str, source: BinaryIO) -> Json | None:
         return None
     if event["kind"] == "result" and event["call"]["targets"]:
         family.wait_for_other_hooks(event["pid"])
-    # Unlike `locate`, this explains a mount whose history is not where this environment says.
     notes: list[str] = []
-    upgrading = client.Upgrading(notes.append, steps_aside=True)
-    with client.Connection(client.find_workspace(location.root), upgrading=upgrading) as connection:
-        notices = connection.call("hook", event=event)
+    try:
+        notices = _send(location, event, notes)
+    except TmfsError as error:
+        if event["kind"] != "prompt":
+            raise
+        return {"systemMessage": f"tmfs is NOT protecting {location.root} in this turn. {error}"}
     if event["kind"] != "prompt":  # The model gets notices only with a prompt, so these are the user's.
         notes, notices = [*notes, *notices], []
     context = {"hookEventName": payload["hook_event_name"], "additionalContext": "\n\n".join(notices)}
@@ -44,6 +46,18 @@ def relay(agent: str, source: BinaryIO) -> Json | None:
     if notes:
         output["systemMessage"] = f"tmfs: {' '.join(notes)}"
     return output or None
+
+
+def _send(location: Location, event: Json, notes: list[str]) -> list[str]:
+    # Unlike `locate`, this clears a dead mount, and explains one whose history is not where it should be.
+    if location.mount:
+        client.resolve_directory(location.root)
+        location = client.find_workspace(location.root)
+    with client.Connection(
+        location, upgrading=client.Upgrading(notes.append, steps_aside=True)
+    ) as connection:
+        notices: list[str] = connection.call("hook", event=event)
+    return notices
 
 
 def _parse(content: bytes) -> Json | None:
@@ -55,12 +69,11 @@ def _parse(content: bytes) -> Json | None:
 
 
 def _tracked(directory: object) -> Location | None:
-    """A workspace that is mounted, or has an orchestrator. A hook never starts the tracking itself."""
+    """A workspace that the user has tracked and not turned off, even if a reboot has stopped it since."""
+    if not directory or not isinstance(directory, str):
+        return None
     try:
-        location = locate(os.path.realpath(directory)) if directory and isinstance(directory, str) else None
+        location = locate_awaiting_mount(os.path.realpath(directory))
     except (OSError, ValueError):  # a directory that has gone, or that no directory could be called
         return None
-    if location is None or (location.mount and not location.mount.is_dead()):
-        return location
-    with socket.socket(socket.AF_UNIX) as probe:
-        return location if probe.connect_ex(location.state.socket) == 0 else None
+    return location if location and (location.mount or location.state.may_be_tracked()) else None

@@ -14,9 +14,9 @@ from tmfs.agents import lifecycle
 from tmfs.errors import TmfsError
 from tmfs.ledger.text import redacted, storable
 from tmfs.ledger.turns import Call, Outcome, Turn
+from tmfs.ledger.workspaces import TrackingMode
 from tmfs.protocol.requests import CallInfo, Event, SessionInfo, Transcript
 from tmfs.system import processes, stamps
-from tmfs.workspace import mounting
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
@@ -30,9 +30,7 @@ _watched_turns: set[int] = set()
 def take(project: Project, workspaces: Workspaces, workspace: Workspace, event: Event) -> list[str]:
     """Act on one event, and return any messages. After a prompt they are for the model, else for the user."""
     with workspace.lock:
-        mount = workspace.tracker.mount
-        is_off = not mounting.is_on(workspace) or (mount and mount.is_dead())
-        if is_off and event.kind in ("prompt", "call"):
+        if workspace.ledger.record.read().mode is TrackingMode.OFF and event.kind in ("prompt", "call"):
             return []  # beginning a turn would mount it
         return _Session(project, workspaces, workspace, event).take()
 

@@ -9,6 +9,7 @@ import trio
 
 from tmfs.daemon.chores import Chores
 from tmfs.daemon.peer import Peer
+from tmfs.daemon.replacing import Replacer
 from tmfs.daemon.service import Service
 from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
@@ -44,6 +45,7 @@ class Orchestrator:
         self._service = Service(project, workspaces, dashboard=lambda: self._web.url)
         self._web: Web = Web(self._service)
         self._chores = Chores(self._service)
+        self._replacer = Replacer(self._service)
         for workspace in workspaces:
             try:
                 journal.recover_interrupted(project, workspace)
@@ -62,6 +64,7 @@ class Orchestrator:
                 self._stop_if_unneeded,
                 self._exit_if_state_is_deleted,
                 self._chores.run,
+                self._replacer.run,
                 self._web.serve,
             ):
                 nursery.start_soon(task)
@@ -86,7 +89,8 @@ class Orchestrator:
                 service.done.set()
 
     def _is_needed(self) -> bool:
-        return bool(self._service.links) or any(map(mounting.is_on, self._service.workspaces))
+        service = self._service
+        return bool(service.links) or any(map(mounting.is_on, service.workspaces)) or self._replacer.has_work
 
     async def _stop_if_unneeded(self) -> None:
         await trio.sleep(_FIRST_CLIENT_SECONDS)

@@ -20,6 +20,7 @@ from tmfs.errors import TmfsError
 from tmfs.protocol.versions import FIRST_PROTOCOL
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
+from tmfs.workspace.signs import Signs
 from tmfs.workspace.workspace import Workspace
 
 
@@ -30,6 +31,8 @@ class Service:
         self.project = project
         self.workspaces = workspaces
         self._dashboard = dashboard
+        self._signs = Signs(workspaces.main)
+        self._signs.update()
         # There is one for each open connection, the newest last.
         self.links: list[AgentLink] = []
         # No new connection is served once `stopping` is set, and the process exits once `done` is.
@@ -55,7 +58,10 @@ class Service:
         """Yield a workspace to a worker thread, with fresh settings. Any failure leaves as a TmfsError."""
         with reporting(self.project.state, what):
             self.project.follow_settings()
-            yield self.workspace(name)
+            try:
+                yield self.workspace(name)
+            finally:
+                self._signs.update()
 
     def run(
         self,

@@ -17,6 +17,7 @@ from tmfs.errors import TmfsError
 from tmfs.system.stamps import OWN_STAMP, RUN_VARIABLE
 
 _LOG_BYTES = 4 << 20
+_started: dict[int, "subprocess.Popen[bytes]"] = {}
 
 
 class Starting:
@@ -36,6 +37,8 @@ class Starting:
                 env=environment,
                 start_new_session=True,
             )
+
+        _started[self._process.pid] = self._process
 
         def reap() -> None:
             self._process.wait()
@@ -62,6 +65,12 @@ class Starting:
     def abandon(self) -> None:
         with self._process:
             self._process.kill()
+
+
+def left_in_good_order(pid: int) -> bool:
+    """Whether a process that has ended was started by this one, and exited with status 0."""
+    process = _started.pop(pid, None)
+    return process is not None and process.wait() == 0
 
 
 def report_start(error: TmfsError | None = None) -> None:

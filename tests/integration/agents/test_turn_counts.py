@@ -100,6 +100,6 @@ def test_a_hook_says_when_the_file_server_died_in_its_turn(space):
 
     hook("UserPromptSubmit")
     kill(space.pid("fileServer"))
-    until(lambda: not os.path.ismount(space.path) and space.path.exists(), 10)
+    until(lambda: os.path.exists(space / "app.py"), 10)
     assert "the file server stopped" in json.loads(hook("Stop"))["systemMessage"]
     assert space.do("status")["running"] == []

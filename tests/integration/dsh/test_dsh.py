@@ -170,7 +170,6 @@ def test_a_busy_session_refuses_and_dead_processes_are_replaced(project, dsh):
 
     await_recorded(project)
     kill(project.pid("fileServer"))
-    until(lambda: not project.do("status")["mounted"])
     assert dsh.turn(session, "AGAIN", [write("later", "1")]) == COMPLETED
     assert last_write(project, "later")["turn"] == 2
     next_session(dsh.slash(session, "/tm-undo 2"))

@@ -1,11 +1,13 @@
 """What a restore leaves or refuses is named, and its advice works when it is followed."""
 
+import os
 import re
 import shlex
+import signal
 
 import pytest
 from support import trees
-from support.space import kill
+from support.space import await_exit
 from support.trees import lines
 
 
@@ -128,7 +130,8 @@ def test_what_went_unrecorded_is_named_with_the_way_to_take_it_back(space):
     before, server = space.exact(), space.pid("fileServer")
     with space.turn() as call:
         call("echo 1 > one")
-        kill(server)
+        os.kill(server, signal.SIGTERM)  # One that crashed would be replaced at once.
+        await_exit([server])
         space.do("status")
         trees.build(space.path, {"three": "3"})
         (space / "notes.txt").unlink()

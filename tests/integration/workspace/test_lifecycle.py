@@ -105,8 +105,10 @@ def test_a_dead_mount_is_diagnosed_and_cleared(space, survivor):
             kill(pid)
     kill(server)
     if survivor == "orchestrator":
-        until(lambda: os.path.exists(space / "app.py"))
-    assert "file server stopped" in cli("-C", space.path, "status", cwd="/").stdout
+        until(lambda: os.path.exists(space / ".tm/latest"))
+        assert space.pid("fileServer") not in (None, server)
+    else:
+        assert "file server stopped" in cli("-C", space.path, "status", cwd="/").stdout
     assert space.texts()["app.py"] == "synced\n"
     assert space.json("mount")["mounted"]
 

@@ -9,9 +9,16 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.text import BOLD, GREEN, YELLOW, Part, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.workspaces import TrackingMode
-from tmfs.protocol.replies.tracking import AttachReply, MountReply, StopReply, TrackingFacts, WorkspaceStatus
-from tmfs.system import processes
-from tmfs.workspace import mounting
+from tmfs.protocol.replies.tracking import (
+    AttachReply,
+    MountReply,
+    ResumeReply,
+    StopReply,
+    TrackingFacts,
+    WorkspaceStatus,
+)
+from tmfs.system import pnpm, processes
+from tmfs.workspace import mounting, signs
 from tmfs.workspace.fork import Fork
 from tmfs.workspace.native_paths import prepare_native_paths
 from tmfs.workspace.workspace import Workspace
@@ -43,10 +50,15 @@ def mount(
     if no_mount:
         return reply.line(f"Tracking {workspace.path} with no mount: {_WITHOUT_MOUNT}.")
     reply.line("Already mounted at " if already else "Mounted ", Styled(BOLD, workspace.path))
-    for name, value in _git_variables(workspace).items():
+    for name, value in signs.git_variables(workspace).items():
         reply.line(
             "Git does not look above a mount. In your own shells, run: ",
             Styled(BOLD, f"export {name}={value}"),
+        )
+    if store := _pnpm_store(workspace):
+        reply.line(
+            "pnpm needs to be told where its store is. `tmfs shell-init` does that, or run: ",
+            Styled(BOLD, f"pnpm config set --global store-dir {shlex.quote(store)}"),
         )
     inside = _inside(workspace, context) if not already and workspace.path == workspace.real_path else []
     reply.data["inside"] = inside
@@ -59,11 +71,19 @@ def mount(
     return reply
 
 
-def _git_variables(workspace: Workspace) -> dict[str, str]:
-    """What Git needs in order to find a repository that the mounted directory is only a part of."""
-    repository = workspace.find_repository()
-    is_covered = workspace.tracker.mount is not None and workspace.path == workspace.real_path
-    return {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"} if repository and repository.prefix and is_covered else {}
+def resume(context: Context) -> Reply[ResumeReply]:
+    """Track again each workspace that was never turned off."""
+    reply = Reply(ResumeReply(paths=[]))
+    for workspace in context.workspaces:
+        if workspace.ledger.record.read().mode is not TrackingMode.OFF:
+            mounting.ensure(workspace)
+            reply.data["paths"].append(workspace.path)
+    return reply
+
+
+def _pnpm_store(workspace: Workspace) -> str | None:
+    is_used = os.path.exists(f"{workspace.path}/pnpm-lock.yaml")
+    return signs.variables(workspace).get(pnpm.VARIABLES[0]) if is_used else None
 
 
 def _inside(workspace: Workspace, context: Context) -> list[int]:
@@ -81,11 +101,14 @@ def attach(context: Context, native: bool = False) -> Reply[AttachReply]:
         os.path.join(workspace.path, os.fsdecode(context.path("."))).rstrip("/"),
         workspace.settings,
     )
+    own = processes.environment(context.pid)
     reply = Reply[AttachReply](
         {
             **_tracking_facts(workspace),
             "cwd": cwd,
-            "variables": _git_variables(workspace),
+            "variables": {
+                name: value for name, value in signs.variables(workspace).items() if name not in own
+            },
             "keyVariables": settings.key_variables(),
             "autoSnapshot": settings.auto_snapshot,
             "notes": [],

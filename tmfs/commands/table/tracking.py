@@ -1,6 +1,6 @@
 """Starting and stopping."""
 
-from tmfs.commands.spec import Command, Parameter, Takes
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -35,6 +35,44 @@ COMMANDS: tuple[Command, ...] = (
         examples=("status",),
         fallback="tmfs.cli.lifecycle:status_without_workspace",
         reply="tracking:StatusReply",
+    ),
+    Command(
+        "remount",
+        "Mount again every project that was never unmounted",
+        "tmfs.cli.remounting:remount",
+        (Parameter("path", "PATH", "only the project that holds this directory", repeat=Repeat.OPTIONAL),),
+        ("remount", "remount ."),
+        "Hooks, `shell-init` and `autostart` do this for you. It exits 1 if a project cannot be mounted.",
+        local=True,
+        reply="tracking:RemountReply",
+    ),
+    Command(
+        "autostart",
+        "Have systemd run `remount` when you log in, or stop that",
+        "tmfs.cli.remounting:autostart",
+        (Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),),
+        ("autostart install", "autostart uninstall"),
+        "It writes and enables the user unit `tmfs.service`.",
+        local=True,
+        reply="local:InstallReply",
+    ),
+    Command(
+        "shell-init",
+        "Print what keeps a shell inside the mount, with completion",
+        "tmfs.cli.shells:shell_init",
+        (Parameter("shell", "SHELL", "`bash`, `zsh` or `fish`", choices=("bash", "zsh", "fish")),),
+        ("shell-init bash", "shell-init fish"),
+        'Put `eval "$(tmfs shell-init bash)"` in ~/.bashrc, the same for zsh at the end of ~/.zshrc, '
+        "or `tmfs shell-init fish | source` in config.fish.",
+        local=True,
+        reply="local:CompletionReply",
+    ),
+    Command(
+        "resume",
+        "Track again whatever was never turned off",
+        "tmfs.commands.handlers.tracking:resume",
+        listed=False,
+        reply="tracking:ResumeReply",
     ),
     Command(
         "attach",

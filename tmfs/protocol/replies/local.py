@@ -41,7 +41,7 @@ class UiReply(TypedDict):
 
 
 class CompletionReply(TypedDict):
-    """A shell's completion script."""
+    """A script for a shell."""
 
     script: str
 

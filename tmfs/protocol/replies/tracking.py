@@ -38,6 +38,18 @@ class AttachReply(TrackingFacts):
     native: NativePaths | None
 
 
+class ResumeReply(TypedDict):
+    """The workspaces that are tracked."""
+
+    paths: list[str]
+
+
+class RemountReply(ResumeReply):
+    """The workspaces that are tracked. `failed` gives the reason for each project that is not."""
+
+    failed: dict[str, str]
+
+
 class UnmountReply(TypedDict):
     """A workspace that is no longer tracked. `inside` has the processes that are still in its mount."""
 
