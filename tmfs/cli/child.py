@@ -9,11 +9,11 @@ from typing import Any, TextIO
 
 from tmfs.cli.terminal import withheld
 from tmfs.paths import printable
+from tmfs.running.environment import status_of
 from tmfs.system import files, namespaces
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_NOT_FOUND, _NOT_RUNNABLE = 127, 126
+FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Child:
@@ -24,8 +24,10 @@ class Child:
     ) -> None:
         """Start the program in the directory that `attach` replied with, which is `place`."""
         self.process: subprocess.Popen[bytes] | None = None
+        # The signals that were sent to this process since.
+        self.received: list[int] = []
         self._early: list[int] = []
-        for number in _FORWARDED:
+        for number in FORWARDED:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, frame: self._forward(number))
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
@@ -36,12 +38,13 @@ class Child:
             )
         except OSError as error:
             print(f"tmfs: cannot run {printable(words[0])}: {error.strerror}", file=sys.stderr)
-            self._failure = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+            self._failure = status_of(error)
         else:
             for early in self._early:
                 self.process.send_signal(early)
 
     def _forward(self, number: int) -> None:
+        self.received.append(number)
         if self.process is None:
             self._early.append(number)
         elif number not in _FROM_KEYBOARD or not _in_foreground():  # Or the terminal has sent it already.

@@ -82,11 +82,13 @@ def _count(least: int) -> Callable[[str], int]:
     return count
 
 
-def _leading_options(words: list[str]) -> int:
-    """How many words come before the first that is neither an option nor a global option's value."""
-    index = 0
-    while index < len(words) and words[index].startswith("-") and words[index] != "--":
-        index += 2 if words[index] in ("-C", "--session") else 1
+def _leading_options(words: list[str], own: tuple[Parameter, ...] = ()) -> int:
+    """How many words come before the first that is no option, no option's value and none of `own`."""
+    with_value = {flag for p in (*GLOBAL, *own) if p.kind is not Takes.SWITCH for flag in p.flags}
+    index, positionals = 0, sum(not parameter.flags for parameter in own)
+    while index < len(words) and words[index] != "--" and (words[index].startswith("-") or positionals):
+        positionals -= not words[index].startswith("-")
+        index += 2 if words[index] in with_value else 1
     return index
 
 
@@ -102,7 +104,7 @@ def parse_command_line(words: list[str]) -> Request:
     rest: dict[str, Any] = {}
     if command.rest and after not in (["-h"], ["--help"]):
         # Everything after `dsh` is passed on. The options of `run` end at `--`, or at its command.
-        own = _leading_options(after) if command.rest.startswith("--") else 0
+        own = _leading_options(after, command.parameters) if command.rest.startswith("--") else 0
         rest["words"] = after[own + 1 :] if after[own : own + 1] == ["--"] else after[own:]
         after = after[:own]
     arguments = parse_arguments(command, before + after, Caller.TERMINAL, GLOBAL)

@@ -8,6 +8,7 @@ from tmfs.agents import lifecycle
 from tmfs.daemon.failures import reporting
 from tmfs.daemon.service import Service
 from tmfs.errors import TmfsError
+from tmfs.review import throwaway_mount
 from tmfs.state import MAIN
 from tmfs.upkeep import retention
 from tmfs.workspace.workspace import Workspace
@@ -68,7 +69,7 @@ class Chores:
                     await trio.to_thread.run_sync(workspace.capturer.sweep, self._service.done.is_set)
 
     async def _tidy(self) -> None:
-        """Run retention a moment after a request, if it is due and no turn is running."""
+        """Run retention a moment after a request, if it is due and no turn or throwaway fork needs the history."""
         project = self._service.project
 
         def tidy() -> bool:
@@ -77,7 +78,7 @@ class Chores:
                 idle = not any(
                     workspace.ledger.turns.running_turns() for workspace in self._service.workspaces
                 )
-                if idle and retention.is_due(project):
+                if idle and not throwaway_mount.names(self._state) and retention.is_due(project):
                     retention.tidy(project, self._service.workspaces)
                     return True
             return False

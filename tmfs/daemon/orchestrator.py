@@ -15,6 +15,7 @@ from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
 from tmfs.git.repository import Repository
 from tmfs.restore import journal
+from tmfs.review import throwaway_mount
 from tmfs.state import State
 from tmfs.system import background, streams
 from tmfs.upkeep import encryption, salvage
@@ -39,6 +40,7 @@ class Orchestrator:
 
     def __init__(self, state: State, root: str | None) -> None:
         self._state = state
+        throwaway_mount.remove_all(state)
         project, workspaces = _open(state, root)
         while encryption.migrate(project, workspaces):
             project, workspaces = _open(state, root)
@@ -73,6 +75,7 @@ class Orchestrator:
             nursery.cancel_scope.cancel()  # Work that is under way in a thread is finished first.
         with suppress(OSError):
             service.project.engine.settle()
+        throwaway_mount.remove_all(self._state)
         log.info("stopped")
 
     async def _serve_peer(self, stream: trio.SocketStream) -> None:

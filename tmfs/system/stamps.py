@@ -20,3 +20,7 @@ OWN_STAMP = "tmfs"
 
 def of_job(pid: int, started: int) -> str:
     return f"{JOB_PREFIX}{pid}-{started}"
+
+
+# A command that runs in a throwaway fork has that fork's path here. Whatever it leaves running is ended.
+THROWAWAY_VARIABLE = "TMFS_THROWAWAY"

@@ -72,20 +72,9 @@ class Fork(Workspace):
         super().use(tracker)
 
     def _layers(self) -> tuple[str, Layers]:
-        parent, layered = self.parent, isinstance(self.parent, Fork)
-        if layered:
-            mounting.ensure(parent)
+        make_readable(self.parent)
         os.makedirs(self.real_path, exist_ok=True)
-        lenders = tuple(tuple(map(str, paths)) for paths in self.lenders().values())
-        source = parent.path if layered else f"/proc/{os.getpid()}/fd/{parent.root}"
-        known_as = tuple({parent.path, parent.real_path})
-        return self.upper, Layers(
-            self.lower, self.created, source, not layered, known_as, lenders, self._ancestor_paths()
-        )
-
-    def _ancestor_paths(self) -> tuple[str, ...]:
-        above = self.parent._ancestor_paths() if isinstance(self.parent, Fork) else ()
-        return tuple(dict.fromkeys((*above, self.parent.path, self.parent.real_path)))
+        return self.upper, layers_over(self.parent, self.lower, self.created, self.lenders())
 
     def relative(self, path: str, cwd: str, *, follow: bool = False) -> bytes | None:
         """tmfs itself sees a fork's symlinks as they are stored, so following one may end in an ancestor."""
@@ -136,6 +125,20 @@ def make_readable(workspace: Workspace) -> None:
     """A fork has no files unless it is mounted, so this mounts one that is not."""
     if isinstance(workspace, Fork):
         mounting.ensure(workspace)
+
+
+def layers_over(parent: Workspace, tree: bytes, created: float, lenders: dict[bytes, list[Path]]) -> Layers:
+    """What lies under a fork of `parent` whose files are `tree`. The parent must be readable."""
+    layered = isinstance(parent, Fork)
+    source = parent.path if layered else f"/proc/{os.getpid()}/fd/{parent.root}"
+    known_as = tuple({parent.path, parent.real_path})
+    objects = tuple(tuple(map(str, paths)) for paths in lenders.values())
+    return Layers(tree, created, source, not layered, known_as, objects, _paths_down_to(parent))
+
+
+def _paths_down_to(workspace: Workspace) -> tuple[str, ...]:
+    above = _paths_down_to(workspace.parent) if isinstance(workspace, Fork) else ()
+    return tuple(dict.fromkeys((*above, workspace.path, workspace.real_path)))
 
 
 def lenders_for(parent: Workspace, base: Checkpoint, upper: str) -> dict[bytes, list[Path]]:

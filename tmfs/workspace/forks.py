@@ -24,7 +24,7 @@ from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.workspace import Workspace
 
 # A fork's files are dated this much earlier, so that any edit shows to tools that compare whole seconds.
-_BACKDATED_SECONDS = 2
+BACKDATED_SECONDS = 2
 
 
 def create(
@@ -42,8 +42,8 @@ def create(
         lower = trees.with_entries(project.engine, base.tree, _newly_ignored(parent, base, project.preserved))
         os.makedirs(upper := project.state.upper(name))
         os.chmod(upper, 0o755)
-        created = time.time() - _BACKDATED_SECONDS
-        notes = _create_repositories(parent, base, upper, in_clear=project.keys.store is None)
+        created = time.time() - BACKDATED_SECONDS
+        notes = create_repositories(parent, base, upper, lasting=project.keys.store is None)
         with ledger.transaction():
             position = ledger.writes.position()
             ledger.workspaces.add_fork(name, parent.name, base.id, lower, created, position)
@@ -58,11 +58,11 @@ def create(
     return fork, notes
 
 
-def _create_repositories(parent: Workspace, base: Checkpoint, upper: str, *, in_clear: bool) -> list[str]:
+def create_repositories(parent: Workspace, base: Checkpoint, upper: str, *, lasting: bool) -> list[str]:
     """Give the fork a repository for each that the checkpoint recorded. Returns notes on those that start empty."""
     notes, main = [], parent.main
-    # With an encrypted store, no object may outlive the project's own copy in clear.
-    for path, sources in lenders_for(parent, base, upper).items() if in_clear else ():
+    # A fork that is not `lasting` only borrows. With an encrypted store, no object may outlive the project's copy.
+    for path, sources in lenders_for(parent, base, upper).items() if lasting else ():
         if not lending.secure(upper, path, sources, main.real_path, main.root):
             notes.append(
                 f"The repository{_where(path)} is too large to copy to the state directory's file system. "

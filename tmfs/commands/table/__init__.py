@@ -10,6 +10,7 @@ from tmfs.commands.table import (
     history,
     restoring,
     tracking,
+    trials,
     upkeep,
 )
 
@@ -20,6 +21,7 @@ SECTIONS = {
     "History": history.COMMANDS,
     "Restoring": restoring.COMMANDS,
     "Forks": forks.COMMANDS,
+    "Running in forks": trials.COMMANDS,
     "Browsing": BROWSING,
     "External effects": effects.COMMANDS,
     "Upkeep": (*upkeep.COMMANDS, *compatibility.MIGRATIONS),
