@@ -274,6 +274,7 @@ class Capturer:
             written=list(filter(in_git_directory, changed)),
             found={top: was_absent(top) for top in tops if trees.lookup(self._engine, tree, top)},
             has_gap=self._scan,
+            reread=self._reread,
             mounted=row.mode is not TrackingMode.NO_MOUNT,
             outside=repository.directory_outside(self._source.real_path, self._source.root)
             if repository

@@ -99,7 +99,9 @@ class GitApplier:
                 own = [change for change in changes if change.part.directory == directory]
                 git = self._site.git(directory)
                 self._move_refs(git, [c for c in own if c.part.kind is PartKind.REF], forward)
-                for change in own:
+                for change in sorted(
+                    own, key=lambda change: change.after is not None
+                ):  # names are freed first
                     if change.part.kind is PartKind.STASH:
                         self._move_stash(git, change)
                     elif change.part.kind is PartKind.SETTING:
@@ -187,6 +189,8 @@ class GitApplier:
         with ExitStack() as lock:
             if name in layout.CONFIGS:
                 lock.enter_context(self._locked(directory, name))
+            if os.path.isdir(path) and not os.path.islink(path) and not os.listdir(path):
+                os.rmdir(path)  # `hooks` may have been a symlink
             if not self._holds(path, change.before):
                 if forward:
                     raise Changed(join(directory, name))

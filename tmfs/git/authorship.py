@@ -10,7 +10,9 @@ from tmfs.ledger.git_history import GitChange, How, Part, PartKind
 from tmfs.ledger.writes import Author, WriteRow
 
 # These rewrite the index or the refs, and change nothing of what they mean.
-_TIDYING = frozenset({"status", "diff", "describe", "gc", "pack-refs", "maintenance", "repack", "prune"})
+_TIDYING = frozenset(
+    {"status", "diff", "describe", "gc", "pack-refs", "maintenance", "repack", "prune", "refresh"}
+)
 _FETCHING = frozenset({"fetch", "pull", "clone"})
 _OPTIONS_WITH_VALUE = frozenset({"-c", "-C", "--git-dir", "--work-tree", "--namespace"})
 _REFTABLE = b"reftable/tables.list"
@@ -26,7 +28,7 @@ def subcommand(command: str) -> str | None:
         return name.removeprefix("git-") if name.startswith("git-") else None
     for previous, word in zip([name, *words], words, strict=False):
         if not word.startswith("-") and previous not in _OPTIONS_WITH_VALUE:
-            return word
+            return "refresh" if word == "update-index" and words[-1].endswith("-refresh") else word
     return ""
 
 
@@ -60,7 +62,8 @@ class Witnesses:
         return row.op not in _WITHOUT_CONTENT and self._subcommand(row.writer) not in _TIDYING
 
     def only_tidied(self, directory: bytes, name: bytes) -> bool:
-        return bool(self.any_on(directory, name)) and not self.on(directory, name)
+        changing = self.on(directory, name) or self.mode_changes(directory, name)
+        return bool(self.any_on(directory, name)) and not changing
 
     def saw_made(self, directory: bytes) -> bool:
         return any(row.op in _MAKING for row in self.on(directory, b""))
@@ -74,7 +77,9 @@ class Witnesses:
         # Deleting a packed ref writes nothing of its own but the lock.
         for file in (name, name + b".lock", _REFTABLE, b"packed-refs"):
             if rows := self.on(directory, file):
-                return rows
+                # All refs share a reftable, and an editor fetches in the background.
+                is_local = not name.startswith((layout.REMOTES, b"refs/tags/"))
+                return [row for row in rows if is_local and self._subcommand(row.writer) != "fetch"] or rows
         return []
 
     def of_directory(self, directory: bytes) -> list[WriteRow]:

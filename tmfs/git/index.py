@@ -25,6 +25,8 @@ class Index:
         self._in_draft = {"GIT_INDEX_FILE": self._draft}
 
     def is_at(self, state: IndexState) -> bool:
+        if state.commit and self._git.ask("cat-file", "-e", state.commit) is None:
+            return False
         staged = reading.staged(self._git, state.commit)
         if staged == state.staged:
             return True

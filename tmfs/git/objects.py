@@ -14,12 +14,14 @@ _DRAFT = "tmfs-draft"
 
 def are_whole(git: Git, ids: Iterable[bytes]) -> bool:
     """Whether the repository has those objects, and all that they lead to."""
-    words = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
+    lines = b"".join(id + b"\n" for id in ids)
+    # A partial clone lacks what its remote has promised, and that is no loss.
+    words = ("rev-list", "--objects", "--quiet", "--exclude-promisor-objects", "--stdin", "--not", "--all")
     try:
-        git.read(*words, input=b"".join(id + b"\n" for id in ids))
+        git.read(*words, input=lines)
     except GitFailed:
         return False
-    return True
+    return b" missing\n" not in git.read("cat-file", "--batch-check", input=lines)
 
 
 def write_file(source: Vault, value: bytes, path: str) -> None:

@@ -19,6 +19,7 @@ class Why(enum.Enum):
     ON_KEPT_BRANCH = enum.auto()  # HEAD stays with a branch that stays
     OLD_BRANCH_CHANGED = enum.auto()  # the branch that HEAD would go back to is not as it was
     IN_OPERATION = enum.auto()  # a merge or rebase that stays is under way
+    MOVED = enum.auto()  # someone has moved the whole repository
     NAME_TAKEN = enum.auto()
     MIXED = enum.auto()
     UNOBSERVED = enum.auto()

@@ -29,6 +29,7 @@ class Window(NamedTuple):
     # Each `.git` that the capture came across, and whether the last one showed that it was not there.
     found: Mapping[bytes, bool]
     has_gap: bool
+    reread: bool
     mounted: bool
     # The Git directory of the repository that the workspace is in, if that lies outside it.
     outside: bytes | None
@@ -58,7 +59,9 @@ class GitRecorder:
             return  # what it has half done is nobody's work, and is about to be finished or rolled back
         rows = [row for path in written for row in self._ledger.writes.on_path(path, since)]
         command_of = lambda writer: self._ledger.writes.process(writer)[1] or ""  # noqa: E731
-        survey = Survey(site, Witnesses(rows, command_of, window.running, mounted=window.mounted))
+        survey = Survey(
+            site, Witnesses(rows, command_of, window.running, mounted=window.mounted), reread=window.reread
+        )
         for top, paths in self._by_top(survey, window, written, unexplained).items():
             survey.look_under(top, paths, is_new=window.found.get(top, False), replaced=())
         if window.outside and (unexplained or window.has_gap):

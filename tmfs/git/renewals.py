@@ -28,6 +28,12 @@ def judge(history: Sequence[GitChange], taking: Taking, now: Mapping[bytes, byte
             continue
         since = [c for c in chain if c.batch >= own[0].batch and within(c.part.directory, directory)]
         verdicts[directory] = _judge_directory(own, since, taking, directory in now)
+    for moved in (c for c in chain if c.how is How.RENAMED and not taking.includes(c)):
+        # The work has gone along with the repository, to where its history does not follow.
+        directory = moved.part.directory
+        work = [c for c in chain if c.id < moved.id and c.part.directory == directory and taking.includes(c)]
+        if work and directory not in now and not any(within(directory, outer) for outer in verdicts):
+            verdicts[directory] = Left(Why.MOVED, tuple(work), moved)
     return verdicts
 
 

@@ -47,7 +47,9 @@ def signature(status: os.stat_result) -> bytes:
 class Survey:
     """One look at some Git directories. It gathers what it finds, and writes nothing to the ledger."""
 
-    def __init__(self, site: Site, witnesses: Witnesses) -> None:
+    def __init__(self, site: Site, witnesses: Witnesses, *, reread: bool = False) -> None:
+        """With `reread`, every file is kept again, which mends a damaged copy."""
+        self._reread = reread
         self._site = site
         self._history = site.history
         self._witnesses = witnesses
@@ -56,7 +58,8 @@ class Survey:
         self.changes: list[GitChange] = []
         # Kept files that no row will name any more.
         self.released: list[bytes] = []
-        self._renewed: set[bytes] = set()
+        # The directories that were made, removed, replaced or broken, with the writes that did it.
+        self._renewed: dict[bytes, list[WriteRow]] = {}
         self._moved_refs: set[Part] = set()
 
     def look_under(
@@ -107,38 +110,37 @@ class Survey:
         if old and not made:
             self._take_modes(directory, names)
         names = {name for name in names if not layout.is_passing(name)}
-        common = layout.common_of(directory)
-        shared = common != directory and any(part.directory == common for part in self._moved_refs)
-        if not names and not shared:
-            return
-        telling = {name for name in names if not self._witnesses.only_tidied(directory, name)}
-        refs = (
-            made
-            or not old
-            or old.value == BROKEN
-            or any(n != layout.INDEX and self._is_vital(directory, n) for n in telling)
-        )
-        kinds = (
-            MEANING
-            if refs
-            else (PartKind.STAGED, PartKind.FLAGS)
-            if shared or layout.INDEX in telling
-            else ()
-        )
-        state, meaning = self._read(directory, kinds) if kinds else (old, {})
-        renewed = made or (state and state.value) != (old and old.value)
-        # A `.git` that is a file has nothing but its content, so any write to it replaces it.
-        renewed |= bool(state and state.detail == POINTER and self._witnesses.on(directory, b""))
+        is_trusted = old is not None and not made and (old.value == WHOLE or not names)
+        kinds = self._stale_kinds(directory, names) if is_trusted else MEANING
+        state, meaning = self._read(directory, kinds) if kinds else (old, None)
         if state != old:
             self.parts[Part(directory, PartKind.DIRECTORY)] = state
+        # A `.git` that is a file has nothing but its content, so any write to it replaces it.
+        is_rewritten = bool(state and state.detail == POINTER and self._witnesses.on(directory, b""))
+        renewed = made or is_rewritten or (state and state.value) != (old and old.value)
+        # One that tmfs only now comes across has no changes, just a present state.
         log = old is not None or made
         if renewed and (old or state):
+            names = set(EVERYTHING)
             if log:
                 self._note_renewal(directory, old, state)
-            names = set(EVERYTHING)
         if meaning is not None:
             self._take_meaning(directory, meaning, kinds, log=log)
         self._take_files(directory, names, others, renewed=renewed, log=log)
+
+    def _stale_kinds(self, directory: bytes, names: set[bytes]) -> tuple[PartKind, ...]:
+        """The kinds of part that writes to those names may have changed."""
+        telling = {name for name in names if not self._witnesses.only_tidied(directory, name)}
+        if any(self._is_vital(directory, name) for name in telling):
+            return MEANING
+        common = layout.common_of(directory)
+        shares_moved_refs = common != directory and any(ref.directory == common for ref in self._moved_refs)
+        is_whole = self.known[directory].value == WHOLE
+        return (
+            (PartKind.STAGED, PartKind.FLAGS)
+            if is_whole and (shares_moved_refs or layout.INDEX in telling)
+            else ()
+        )
 
     def _is_vital(self, directory: bytes, name: bytes) -> bool:
         """Whether a write to this name may have changed the refs, or broken the repository."""
@@ -181,11 +183,8 @@ class Survey:
         return meaning
 
     def _note_renewal(self, directory: bytes, old: Recorded | None, state: Recorded | None) -> None:
-        self._renewed.add(directory)
-        inherited = (
-            self._witnesses.of_directory(d) for d in (directory, *ancestors(directory)) if d in self._renewed
-        )
-        rows = next(filter(None, inherited), [])
+        outer = (self._renewed[above] for above in ancestors(directory) if above in self._renewed)
+        rows = self._renewed[directory] = self._witnesses.of_directory(directory) or next(outer, [])
         part = Part(directory, PartKind.DIRECTORY)
         self.changes += self._witnesses.signed(part, old and old.value, state and state.value, rows)
 
@@ -210,7 +209,7 @@ class Survey:
             else:
                 rows = of_index
             self.changes += witnesses.signed(
-                part, old.get(part), new.get(part), rows or witnesses.on(directory, b"")
+                part, old.get(part), new.get(part), rows or self._renewed.get(directory, [])
             )
 
     def _index_writes(self, directory: bytes) -> list[WriteRow]:
@@ -247,12 +246,14 @@ class Survey:
                 not renewed and not now and layout.is_object(part.name)
             )
             if is_logged and log and before != after:
-                rows = self._witnesses.any_on(directory, part.name) or self._witnesses.on(directory, b"")
+                rows = self._witnesses.any_on(directory, part.name) or self._renewed.get(directory, [])
                 self.changes += self._witnesses.signed(part, before, after, rows)
             elif before and not renewed:
                 self.released.append(before)
 
     def _is_unchanged(self, name: bytes, was: Recorded, status: os.stat_result, written: set[bytes]) -> bool:
+        if self._reread:
+            return False
         return layout.is_object(name) or (name not in written and was.detail == signature(status))
 
     def _keep(self, part: Part, status: os.stat_result) -> Recorded | None:

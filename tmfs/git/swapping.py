@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 
 from tmfs.errors import TmfsError
 from tmfs.git import layout, objects
@@ -44,10 +45,10 @@ class Swapper:
                 objects.write_file(self._site.vault, value, f"{slot}.new/{os.fsdecode(name)}".rstrip("/"))
             for name in swap.files or ():
                 directory, _, last = (b"/" + name).rpartition(b"/")
-                for each in _SKELETON if last == b"config" and _is_repository(swap, directory) else ():
-                    os.makedirs(f"{slot}.new{os.fsdecode(directory)}/{each}", exist_ok=True)
-                if last == b"commondir":
-                    os.makedirs(f"{slot}.new{os.fsdecode(directory)}/refs", exist_ok=True)
+                if last == b"commondir" or (last == b"config" and _is_repository(swap, directory)):
+                    for each in _SKELETON if last == b"config" else ("refs",):
+                        with suppress(FileExistsError):  # beside a reftable, `refs/heads` is a file
+                            os.makedirs(f"{slot}.new{os.fsdecode(directory)}/{each}")
             files.sync([self._staging, *(directory for directory, _, _ in os.walk(f"{slot}.new"))])
             reach(Point.GIT_STEP)
 

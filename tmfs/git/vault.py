@@ -108,6 +108,9 @@ class Vault:
         with files.opened(path, files.READ) as descriptor:
             yield from files.read_chunks(descriptor, os.fstat(descriptor).st_size)
 
+    def has_lost(self, kept: Kept) -> bool:
+        return kept.place is Place.LINKED and not os.path.lexists(self._path(kept.data))
+
     def read(self, value: bytes | None) -> bytes:
         return b"".join(self.chunks(decode(value))) if value else b""
 

@@ -182,6 +182,11 @@ class GitHistory:
                 bytes, f"SELECT {column} FROM {table} WHERE {_KEPT} AND {column} NOT NULL"
             )
 
+    def kept_files(self) -> list[tuple[bytes, bytes]]:
+        """The path and value of each file that the repositories have now."""
+        sql = f"SELECT directory, name, value FROM git_parts WHERE kind >= {PartKind.SETTING.value}"
+        return [(b"/".join(filter(None, row[:2])), row[2]) for row in self._db.run(sql).fetchall()]
+
     def convert_kept_values(self, convert: Callable[[bytes], bytes]) -> None:
         new = {old: convert(old) for old in set(self.kept_values())}
         for (table, column), key in zip(

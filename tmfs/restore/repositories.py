@@ -7,7 +7,7 @@ from tmfs.agents.authors import Authors
 from tmfs.errors import TmfsError
 from tmfs.git import layout, plans, renewals, wording
 from tmfs.git.planner import Taking, standing
-from tmfs.git.survey import Site
+from tmfs.git.survey import POINTER, Site
 from tmfs.ledger.events import Op
 from tmfs.ledger.git_history import BROKEN, GitChange, How, Part, PartKind
 from tmfs.ledger.writes import Evidence, WriteRow
@@ -16,7 +16,7 @@ from tmfs.restore.directories import Renames
 from tmfs.restore.plan import Plan
 from tmfs.restore.selection import Recovery
 from tmfs.restore.staged_work import check_staged
-from tmfs.restore.verdicts import Conflict, Left, Obstacle, ShellCommand, TmfsCommand
+from tmfs.restore.verdicts import DELETE_NEW, Conflict, Left, Obstacle, ShellCommand, TmfsCommand
 from tmfs.restore.work import SinceCheckpoint, Turns
 
 _JJ = b".jj"
@@ -30,7 +30,7 @@ def take_back(plan: Plan, scratch: str) -> None:
         _name_what_is_kept(plan, history, taking)
         taking = Taking(lambda _: False)
     else:
-        taking = _without(taking, _under_stores_that_stay(plan))
+        taking = _without(taking, _staying_with_their_files(plan, site))
         plan.git = plans.make_plan(site, history, taking, scratch)
         if carried := _carried_back(plan, site):
             plan.git = plans.make_plan(site, history, _without(taking, carried), scratch)
@@ -54,13 +54,17 @@ def _without(taking: Taking, directories: list[bytes]) -> Taking:
     return taking._replace(includes=includes)
 
 
-def _under_stores_that_stay(plan: Plan) -> list[bytes]:
-    """jj abandons its commits if the Git repository beside it goes back alone."""
-    return [_beside(left.path) for left in plan.left if split(left.path)[1] == _JJ]
-
-
-def _beside(store: bytes) -> bytes:
-    return join(split(store)[0], b".git")
+def _staying_with_their_files(plan: Plan, site: Site) -> list[bytes]:
+    """jj abandons its commits if the repository beside it goes back alone. And a new clone in an ignored
+    directory stays or goes with that directory.
+    """
+    beside_jj = [join(split(left.path)[0], b".git") for left in plan.left if split(left.path)[1] == _JJ]
+    new = [left.path for left in plan.left if left.remedy == DELETE_NEW]
+    return beside_jj + [
+        directory
+        for directory, state in (site.history.directories() if new else {}).items()
+        if state.detail != POINTER and any(within(directory, path) for path in new)
+    ]
 
 
 def _site(plan: Plan) -> Site:
@@ -84,10 +88,12 @@ def _taking(plan: Plan) -> Taking:
 
 
 def _goes_with(part: Part, paths: tuple[bytes, ...], *, unstaging: bool) -> bool:
-    """Taking work out of some paths unstages it there. Only a jj store takes its whole repository along."""
+    """Taking work out of some paths unstages it there. A repository inside them, or beside a jj store, goes too."""
     top, name = split(part.directory)
+    if join(top, _JJ) in paths or any(path and within(part.directory, path) for path in paths):
+        return True
     is_staged = unstaging and part.kind is PartKind.STAGED and name == b".git"
-    return join(top, _JJ) in paths or (is_staged and any(within(join(top, part.name), p) for p in paths))
+    return is_staged and any(within(join(top, part.name), path) for path in paths)
 
 
 def _carried_back(plan: Plan, site: Site) -> list[bytes]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tmfs.capture.live_files import read_path
 from tmfs.errors import TmfsError
+from tmfs.git import vault
 from tmfs.ledger.database import find_damage
 from tmfs.ledger.events import Was
 from tmfs.paths import join, printable
@@ -31,6 +32,7 @@ class Inspection:
         self.checkpoints = len(checkpoints)
         self.damaged_checkpoints = [c.name for c in checkpoints if not self._check_tree(c.tree, b"")]
         self._check_kept()
+        self._check_repositories()
 
     @property
     def objects(self) -> int:
@@ -62,6 +64,13 @@ class Inspection:
             if not self._whole[id]:
                 self._report(path, f"its stored content {id.hex()} is missing or damaged")
         return self._whole[id]
+
+    def _check_repositories(self) -> None:
+        for path, value in self._project.ledger.git.kept_files():
+            if (kept := vault.decode(value)).place is vault.Place.STORED:
+                self._check_file(kept.data, path)
+            elif self._project.vault.has_lost(kept):
+                self._report(path, "its link in the vault is missing")
 
     def _check_kept(self) -> None:
         quarantine = self._project.quarantine

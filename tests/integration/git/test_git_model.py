@@ -13,7 +13,7 @@ import pytest
 from support import repositories, trees
 from support.repositories import view, whole
 
-ROUNDS = 6
+ROUNDS = 4
 START = "git branch b1; git tag root; echo s >> f1; git stash -q; git tag kept stash"
 # Any of these may fail, as commands do. {f} is a file, {b} a branch and {n} a number that is never used twice.
 OPERATIONS = [

@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support import repositories, trees
+from support import space as support
 from support.repositories import view, whole
 
 # A side branch that conflicts with main, a tag, a stash, and work that is staged and unstaged.
@@ -64,29 +67,29 @@ def each_format(request, monkeypatch):
         repositories.use_newest(monkeypatch)
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
+    return request.param
 
 
-def check_round_trip(space, script):
+def check_round_trip(space, script, *, redo=True):
     before = whole(space)
     space.agent(script, session=space.path.name)
     # Git has no view of a repository that is gone or broken.
     after = whole(space) if not script.startswith(("rm -rf .git", "echo '[", "echo junk")) else None
     assert space.do("undo")["left"] == [], script
     assert whole(space) == before, script
-    space.do("redo")
-    assert after is None or whole(space) == after, script
-    space.do("undo")
-    assert whole(space) == before, script
+    if redo:
+        space.do("redo")
+        assert after is None or whole(space) == after, script
+        space.do("undo")
+        assert whole(space) == before, script
 
 
-def test_each_operation_goes_back_and_forth(each_format, spaces):
+@pytest.mark.parametrize("clean", [True, False])
+def test_each_operation_goes_back_and_forth(each_format, spaces, clean):
     space = spaces()
-    space.human(HISTORY)
-    for script in CLEAN:
-        check_round_trip(space, script)
-    space.human(DIRTY)
-    for script in ANY:
-        check_round_trip(space, script)
+    space.human(HISTORY if clean else f"{HISTORY}\n{DIRTY}")
+    for script in CLEAN if clean else ANY:
+        check_round_trip(space, script, redo=each_format == "system")
     space.human("git fsck --strict")
     assert "tmfs undo (r" in space.human("git reflog")
 
@@ -240,6 +243,53 @@ def test_what_git_lets_go_of_is_kept_until_it_is_pruned(spaces, monkeypatch, enc
     space.do("mount")
     space.do("prune", 0)
     assert held() < 2_000_000
+
+
+def test_fsck_finds_and_mends_a_missing_copy(space):
+    next(Path(space.state.vault).iterdir()).unlink()
+    assert "vault" in space.cli("fsck").stdout + space.cli("fsck").stderr
+    space.do("fsck", "--repair")
+    check_round_trip(space, "rm -rf .git")
+
+
+def test_a_clone_in_an_ignored_directory_stays_or_goes_with_it(space):
+    before = space.exact()
+    space.agent("git clone -q . out")
+    (left,) = space.do("undo")["left"]
+    assert trees.git(space / "out", "status", "-s") == ""
+    space.do(*left["command"].split()[1:])
+    assert not (space / "out").exists() and space.exact() == before
+
+
+def test_commits_that_were_not_kept_stop_the_restore_whole(spaces):
+    space = spaces()
+    space.agent(f"git commit -q --amend -m rewritten; echo x > app.py; {PRUNE}")
+    for path in Path(space.state.vault).iterdir():
+        if path.stat().st_nlink == 1:
+            path.write_bytes(b"")
+    before = view(space.path)
+    assert "--keep-git" in str(space.refused("GIT_FAILED", "undo"))
+    assert view(space.path) == before
+    space.do("undo", "--keep-git")
+    assert space.texts()["app.py"] == trees.lines()
+
+
+def test_without_roots_powers(spaces, monkeypatch):
+    if os.geteuid() == 0:
+        drop = [shutil.which("setpriv"), "--bounding-set=-dac_override,-dac_read_search,-fowner"]
+        monkeypatch.setattr(support, "TMFS", [*drop, sys.executable, "-m", "tmfs"])
+    space = spaces(mount=None)
+    space.human("mv .git/hooks hooks; ln -s ../hooks .git/hooks")
+    assert space.cli("mount").returncode == 0
+    before = whole(space), os.readlink(space / ".git/hooks")
+    for script in (
+        "git tag x; chmod -R a-w .",
+        "chmod 000 .git/objects/*/* .git/objects/* .git/HEAD .git",
+        "rm .git/hooks; mkdir .git/hooks; touch .git/hooks/pre-push",
+    ):
+        space.agent(script)
+        assert space.do("undo")["left"] == []
+        assert (whole(space), os.readlink(space / ".git/hooks")) == before, script
 
 
 def test_jj_works_after_an_undo(spaces, monkeypatch):

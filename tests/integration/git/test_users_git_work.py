@@ -127,6 +127,18 @@ def test_the_advice_for_a_repository_that_the_user_went_on_in(space):
     assert view(space.path)["refs"] == before
 
 
+def test_work_in_a_repository_that_the_user_has_moved_is_named(space):
+    space.human("git clone -q . inner")
+    space.agent("git -C inner tag agents")
+    space.human("mv inner moved")
+    assert "has moved the repository" in space.do("undo")["left"][0]["reason"]
+
+
+def test_a_fork_of_the_latest_has_a_commit_that_changed_no_file(space):
+    space.human("git commit -q --allow-empty -m empty")
+    assert space.fork().human("git log -1 --format=%s") == "empty\n"
+
+
 def test_the_advice_for_a_worktree_outside_and_a_name_that_is_taken(space, tmp_path):
     space.human("git worktree add -q -b extra ../extra; git branch old")
     space.agent("git worktree remove ../extra; git branch -qD old")
