@@ -16,7 +16,7 @@ SEE_DESCRIPTION = "/api/openapi.json describes the routes."
 _TERMINAL_ONLY = {"export", "import", "config"}
 # These change neither files nor history, so GET may ask them. Every other command needs POST.
 _QUESTIONS = {
-    *("status", "list", "tree", "diff", "blame", "preview", "doctor", "storage"),
+    *("status", "list", "tree", "diff", "blame", "log", "turns", "show", "preview", "doctor", "storage"),
     *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list"),
     *(command.name for command in BROWSING),
 }

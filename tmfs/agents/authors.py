@@ -50,11 +50,13 @@ class Authors:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.facts = functools.cache(self._look_up)
+        self.turn = functools.cache(ledger.turns.turn)
 
     def to_json(self, row: WriteRow) -> WriteFacts:
         other = os.fsdecode(row.other) if row.other else None
-        facts = self.facts(row.author)
-        return {"op": row.op, "path": os.fsdecode(row.path), "other": other, "time": row.time, **facts}
+        facts, turn, path = self.facts(row.author), self.turn(row.turn), os.fsdecode(row.path)
+        prompt = turn and turn.prompt
+        return {"op": row.op, "path": path, "other": other, "time": row.time, "prompt": prompt, **facts}
 
     def describe(self, row: WriteRow) -> str:
         facts = self.facts(row.author)
@@ -82,7 +84,7 @@ class Authors:
             command = command.partition(" ")[0]
         if restore := self._ledger.restores.find(author.restore):
             command = f"tmfs {restore.command}"
-        turn = self._ledger.turns.turn(author.turn)
+        turn = self.turn(author.turn)
         call = self._ledger.turns.call(author.call) if turn else None
         return {
             "pid": pid,

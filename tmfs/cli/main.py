@@ -17,13 +17,16 @@ _INTERRUPTED = 130
 
 def _run(words: list[str]) -> int:
     as_json = "--json" in words[: words.index("--") if "--" in words else None]
+    paged = False
     try:
         try:
             request = parse_command_line(words)
-            as_json = request.json
+            as_json, paged = request.json, request.command.paged
             terminal = Terminal(request)
             if request.command.local:
                 answer: Answer = dispatch(request.command, terminal, request.arguments)
+            elif request.command.front:
+                answer = request.command.load(request.command.front)(terminal, **request.arguments)
             else:
                 answer = terminal.command(request.command.name, **request.arguments)
         except OSError as error:
@@ -37,6 +40,11 @@ def _run(words: list[str]) -> int:
             label = paint(RED, f"tmfs: {error.code}:", Terminal.has_color(sys.stderr))
             print(label, "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 1
+    if paged and not as_json and sys.stdout.isatty():
+        from tmfs.cli.pager import page
+
+        if page(answer.text):
+            return answer.status
     if as_json or answer.text:
         print(json.dumps(answer.data) if as_json else answer.text)
     return answer.status

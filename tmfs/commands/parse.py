@@ -117,7 +117,13 @@ def parse_arguments(
 ) -> dict[str, Any]:
     if {"-h", "--help"} & set(words[: words.index("--")] if "--" in words else words):
         raise Help(command_help(command, caller))
-    return _Parser(caller.spell(command.name)).take(command.parameters + more).read(words)
+    parser = _Parser(caller.spell(command.name)).take(command.parameters + more)
+    optional = [p for p in command.parameters if not (p.flags or p.is_required)]
+    if len(optional) > 1 and (last := optional[-1]).is_list and "--" in words:
+        # As in `diff A -- PATH`, what follows is the list, though an argument before it was left out.
+        arguments, listed = parser.read(words[: words.index("--")]), words[words.index("--") + 1 :]
+        return arguments | {last.name: arguments.get(last.name, []) + listed}
+    return parser.read(words)
 
 
 def is_text(value: object) -> bool:

@@ -81,6 +81,10 @@ class Command(NamedTuple):
     rest: str | None = None
     in_agent: bool = True
     listed: bool = True
+    # In a terminal, long output goes to the user's pager.
+    paged: bool = False
+    # A local handler that gets the command first when it is typed in a terminal, and sends it on.
+    front: str | None = None
     # "module:Type" in tmfs.protocol.replies. It is a name, so that the command line need not import it.
     reply: str = ""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tmfs.ledger.database import Database
+from tmfs.ledger.database import Database, subtree_bounds
 
 # The agent's name in the sessions of `tmfs run`, and the tool's name in their calls.
 RUN = "run"
@@ -179,17 +179,19 @@ class Turns:
             yield turn
             last = turn.parent
 
-    def undo_numbers(self, timeline: str | None) -> dict[int, int]:
+    def undo_numbers(self, timeline: str | None, oldest: int = 0) -> dict[int, int]:
         """For each turn that a conversation can undo, the N of the `undo N` that goes back to before it.
 
-        The keys are turn ids, newest first. A fork cannot undo the turns that it inherited.
+        The keys are turn ids from `oldest` on, newest first. A fork cannot undo the turns that it inherited.
         """
         sql = """WITH RECURSIVE line (id, parent) AS (
             SELECT id, parent FROM turns WHERE id = ?1 AND workspace = ?2 UNION ALL
-            SELECT turns.id, turns.parent FROM turns JOIN line ON turns.id = line.parent WHERE workspace = ?2
+            SELECT turns.id, turns.parent FROM turns JOIN line ON turns.id = line.parent
+            WHERE workspace = ?2 AND turns.id >= ?3
         ) SELECT id FROM line ORDER BY id DESC"""
         last = self.position(timeline).turn if timeline else None
-        return {id: number for number, id in enumerate(self._db.all(int, sql, last, self._workspace), 1)}
+        ids = self._db.all(int, sql, last, self._workspace, oldest)
+        return {id: number for number, id in enumerate(ids, 1)}
 
     def undoable(self, timeline: str | None) -> Iterator[Turn]:
         """The turns of `undo_numbers`, newest first."""
@@ -238,6 +240,21 @@ class Turns:
     def paths(self, turn: int, most: int | None = None) -> list[bytes]:
         sql = "SELECT path FROM turn_paths WHERE turn = ? ORDER BY path LIMIT ?"
         return self._db.all(bytes, sql, turn, -1 if most is None else most)
+
+    def changing(self, path: bytes) -> list[int]:
+        """The turns that changed `path`, or something below it."""
+        sql = "SELECT DISTINCT turn FROM turn_paths WHERE path = ? OR (path > ? AND path < ?)"
+        return self._db.all(int, sql, path, *subtree_bounds(path))
+
+    def numbered(self, timeline: str | None, number: int) -> Turn | None:
+        """The turn with this number among those of `undo_numbers`."""
+        sql = """WITH RECURSIVE line (id, parent, number) AS (
+            SELECT id, parent, number FROM turns WHERE id = ?1 AND workspace = ?2 UNION ALL
+            SELECT turns.id, turns.parent, turns.number FROM turns JOIN line ON turns.id = line.parent
+            WHERE workspace = ?2 AND line.number != ?3
+        ) SELECT turns.* FROM line JOIN turns USING (id) WHERE line.number = ?3"""
+        last = self.position(timeline).turn if timeline else None
+        return self._db.first(_turn, sql, last, self._workspace, number)
 
     # Calls
 

@@ -1,7 +1,7 @@
 """The table of writes."""
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -142,6 +142,12 @@ class Writes:
         """Like `between`, for the writes of one turn."""
         sql = f"{_SINCE} AND id <= ? AND turn = ? ORDER BY id"
         return self._db.all(_row, sql, position, self._workspace, last, turn)
+
+    def last_of_turns(self, position: int, turns: Collection[int]) -> dict[int, int]:
+        """The last write after `position` of each of these turns that has one."""
+        sql = "SELECT turn, max(id) FROM writes WHERE id > ? AND +workspace = ? AND turn BETWEEN ? AND ? GROUP BY turn"
+        rows = self._db.run(sql, position, self._workspace, min(turns), max(turns)).fetchall()
+        return {turn: last for turn, last in rows if turn in turns}
 
     def ended_turns_since(self, position: int) -> list[int]:
         """The turns that are over, and have writes after `position`."""

@@ -174,13 +174,27 @@ def undo(ledger: Ledger, timeline: str | None, count: int) -> Selection:
 
 def revert_turns(ledger: Ledger, timeline: str | None, number: int | None) -> Selection:
     """One turn, or with no number all of them. A number that the conversation lacks may be an undone turn's."""
-    turns = [turn for turn in ledger.turns.undoable(timeline) if number in (None, turn.number)]
+    turns = _numbered(ledger, timeline, number)
+    return _of_turns(ledger, RestoreCommand.REVERT, turns, timeline)
+
+
+def one_turn(ledger: Ledger, timeline: str | None, number: int) -> tuple[Turn, Checkpoint]:
+    """The turn that `revert_turns` would take, and the checkpoint before it."""
+    [turn] = _numbered(ledger, timeline, number)
+    return turn, _checkpoint(ledger, turn.opening)
+
+
+def _numbered(ledger: Ledger, timeline: str | None, number: int | None) -> list[Turn]:
+    if number is None:
+        turns = list(ledger.turns.undoable(timeline))
+    else:
+        turns = list(filter(None, [ledger.turns.numbered(timeline, number)]))
     if not turns and timeline and number is not None:
         turns = [turn for turn in reversed(ledger.turns.of_timeline(timeline)) if turn.number == number]
     if not turns:
         cause = "This session has no turns." if number is None else f"This session has no turn {number}."
         raise TmfsError("TURN_NOT_FOUND", cause, "`tmfs list` shows the turns.")
-    return _of_turns(ledger, RestoreCommand.REVERT, turns if number is None else turns[:1], timeline)
+    return turns if number is None else turns[:1]
 
 
 def revert_call(ledger: Ledger, timeline: str | None, name: str) -> Selection:

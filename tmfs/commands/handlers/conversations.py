@@ -1,21 +1,17 @@
 """Sessions and their turns, as an agent's own page and other programs ask for them."""
 
-import itertools
-import json
-
 from tmfs.agents.authors import shorten
 from tmfs.commands.context import Context
-from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, clock, plural
+from tmfs.commands.render.text import CYAN, DIM, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.text import storable
-from tmfs.ledger.turns import Outcome, Session, Turn
+from tmfs.ledger.turns import Session, Turn
 from tmfs.protocol.replies.conversations import (
     ConversationFacts,
     ListedConversation,
     SessionsReply,
     TurnFacts,
-    TurnsReply,
 )
 from tmfs.workspace.workspace import Workspace
 
@@ -51,40 +47,6 @@ def undo_numbers(ledger: Ledger, session: Session | None) -> dict[int, int]:
     """The N of `undo N` for each turn that can still be undone."""
     numbers, pruned = ledger.turns.undo_numbers(session and session.timeline), ledger.turns.pruned()
     return {turn: number for turn, number in numbers.items() if turn not in pruned}
-
-
-def turns(
-    context: Context, limit: int = 20, message: str | None = None, page: bool = False
-) -> Reply[TurnsReply]:
-    workspace, session = context.workspace, context.session()
-    if message is not None:
-        shown = [turn_json(workspace, turn_with_message(workspace, message))]
-    else:
-        lineage = workspace.ledger.turns.lineage(
-            session and workspace.ledger.turns.position(session.timeline).turn
-        )
-        numbers = undo_numbers(context.ledger, session)
-        shown = [
-            {**turn_json(workspace, turn), "undo": numbers.get(turn.id)}
-            for turn in itertools.islice(lineage, limit)
-        ]
-    reply = Reply(TurnsReply(turns=shown))
-    if page:  # DSH hands its page a command's text, and nothing else
-        return reply.line(json.dumps(reply.data))
-    if not shown:
-        return reply.line("This session has no turns yet.")
-    reply.line(f"{plural(len(shown), 'turn')}, newest first:").table(
-        (
-            f"turn {turn['turn']}",
-            Styled(CYAN, f"{turn['before'] or ''}..{turn['after'] or ''}"),
-            Styled(GREEN if turn["outcome"] in (Outcome.SUCCESS, Outcome.RUNNING) else RED, turn["outcome"]),
-            plural(turn["changed"], "file") + (", not fully recorded" if turn["gap"] else ""),
-            Styled(YELLOW, f"undo {turn['undo']}" if turn.get("undo") else ""),
-            Styled(DIM, turn["prompt"]),
-        )
-        for turn in shown
-    )
-    return reply
 
 
 def sessions_json(workspace: Workspace) -> list[ConversationFacts]:

@@ -6,11 +6,14 @@ from tmfs.commands.context import Context
 from tmfs.commands.handlers.conversations import undo_numbers
 from tmfs.commands.render import changes, checkpoints
 from tmfs.commands.render.contents import Contents
+from tmfs.commands.render.stats import show_stat
 from tmfs.commands.render.text import CYAN, Reply, Styled, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import LATEST, Checkpoint, CheckpointKind, id_of
 from tmfs.ledger.text import redacted
+from tmfs.paths import within
 from tmfs.protocol.replies.history import CheckpointFacts, DiffReply, ListedCheckpoint, ListReply
+from tmfs.review.hunks import line_counts
 from tmfs.store import trees
 from tmfs.upkeep import retention
 from tmfs.workspace.workspace import Workspace
@@ -71,21 +74,36 @@ def list_checkpoints(context: Context, limit: int = 20, all: bool = False) -> Re
     return reply
 
 
-def diff(context: Context, old: str, new: str | None = None, names: bool = False) -> Reply[DiffReply]:
-    workspace = context.workspace
+def diff(
+    context: Context,
+    old: str,
+    new: str | None = None,
+    paths: list[str] | None = None,
+    names: bool = False,
+    stat: bool = False,
+) -> Reply[DiffReply]:
+    engine, named = context.workspace.engine, [context.path(path) for path in paths or ()] or [b""]
     before, after = comparison.sides(context, old, new)
-    found = changes.worth_showing(
-        [c for c in trees.diff(workspace.engine, before.tree, after.tree) if not c.is_left_out]
+    every = changes.worth_showing(
+        [c for c in trees.diff(engine, before.tree, after.tree) if not c.is_left_out]
     )
+    found = [change for change in every if any(within(change.path, path) for path in named)]
     reply = Reply(DiffReply(changes=[changes.to_json(change) for change in found]))
     reply.line(f"{plural(len(found), 'change')} from {old} to {new or 'the live files'}" + ":."[not found])
-    changes.list_changes(reply, found)
-    sides = [changes.Sides.of(workspace.engine, change) for change in found]
+    if not stat:
+        changes.list_changes(reply, found)
+    sides = {change.path: changes.Sides.of(engine, change) for change in every}
     contents = Contents(
-        context, sides, [context.ledger.checkpoints.resolve(name) for name in (old, new) if name]
+        context,
+        list(sides.values()),
+        [context.ledger.checkpoints.resolve(name) for name in (old, new) if name],
     )
-    for change, each, facts in zip(found, sides, reply.data["changes"], strict=True):
-        if change.is_of_file and not names:
-            facts["diff"] = contents.diff(each)
+    for change, facts in zip(found, reply.data["changes"], strict=True):
+        if change.is_of_file and stat:
+            facts["added"], facts["removed"] = line_counts(*sides[change.path].files)
+        elif change.is_of_file and not names:
+            facts["diff"] = contents.diff(sides[change.path])
             changes.show_diff(reply, facts["diff"])
+    if stat and found:
+        show_stat(reply, reply.data["changes"])
     return reply

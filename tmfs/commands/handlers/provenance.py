@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tmfs.agents.authors import Authors, shorten
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.dashboard_calls import listed_calls
+from tmfs.commands.handlers.line_blame import line_blame, split_place
+from tmfs.commands.render.checkpoints import first_line
 from tmfs.commands.render.text import CYAN, DIM, GREEN, RED, YELLOW, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import LATEST, Checkpoint
@@ -18,6 +20,7 @@ from tmfs.paths import in_git_directory
 from tmfs.protocol.replies.history import (
     AgentWrite,
     AgentWritesReply,
+    AnyBlameReply,
     BlameReply,
     ToolMutationsReply,
     UnattributedReply,
@@ -26,10 +29,14 @@ from tmfs.store import trees
 from tmfs.workspace.workspace import Workspace
 
 _MOST_LINES = 100
+_LONGEST_PROMPT = 60
 _MOST_PATHS_OF_A_CALL = 10
 
 
-def blame(context: Context, path: str, limit: int = 100) -> Reply[BlameReply]:
+def blame(context: Context, path: str, limit: int = 100, lines: bool = False) -> Reply[AnyBlameReply]:
+    path, wanted = split_place(context, path)
+    if lines or wanted is not None:
+        return line_blame(context, path, wanted)
     workspace, subject = context.workspace, context.path(path)
     workspace.capture()  # this records the changes that went around the mount
     rows = workspace.ledger.writes.newest_under(subject, limit + 1)
@@ -62,12 +69,17 @@ def _list_writes(
         other = b"" if row.other is None else (b" to " if row.op is Op.MOVE else b" from ") + row.other
         return ((b"" if row.path == subject else row.path) + other).lstrip()
 
+    def prompt(row: WriteRow) -> str:
+        turn = authors.turn(row.turn) if subject is not None else None
+        return f'"{first_line(turn.prompt, _LONGEST_PROMPT)}"' if turn and turn.prompt.strip() else ""
+
     reply.table(
         (
             Styled(DIM, clock(row.time)),
             row.op,
             what(row),
             Styled(YELLOW if row.is_foreign else CYAN, authors.describe(row)),
+            Styled(DIM, prompt(row)),
         )
         for row in rows
     )

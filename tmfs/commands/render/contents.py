@@ -7,7 +7,7 @@ from tmfs.paths import printable
 from tmfs.store.engine import Engine
 from tmfs.workspace.private_files import PrivateFiles
 
-_WITHHELD = (
+WITHHELD = (
     "The contents of ignored files are not shown here, since the agent logs this. A terminal shows them."
 )
 
@@ -27,11 +27,14 @@ class Contents:
             secret = {id for path in private for id in ids[path]}
             self._private = {path for path in ids if not secret.isdisjoint(ids[path])}
 
+    def withholds(self, path: bytes) -> bool:
+        return path in self._private
+
     def diff(self, sides: Sides) -> str:
         if sides.path not in self._private:
             return text_diff(sides)
         name = printable(sides.path)
-        return f"diff --git a/{name} b/{name}\n{_WITHHELD}\n"
+        return f"diff --git a/{name} b/{name}\n{WITHHELD}\n"
 
 
 def _ids(engine: Engine, sides: Sides) -> list[bytes]:

@@ -20,20 +20,6 @@ COMMANDS: tuple[Command, ...] = (
         reply="local:UiReply",
     ),
     Command(
-        "turns",
-        "List the session's turns, with the checkpoints around each",
-        "tmfs.commands.handlers.conversations:turns",
-        (
-            Parameter("limit", "LIMIT", "how many to show (default 20)", Takes.COUNT, Repeat.OPTIONAL),
-            Parameter("message", "--message ID", "only the turn that holds this message of the agent's"),
-            Parameter(
-                "page", "--page", "answer in JSON, for the buttons in an agent's web page", Takes.SWITCH
-            ),
-        ),
-        ("turns", "turns 100"),
-        reply="conversations:TurnsReply",
-    ),
-    Command(
         "sessions",
         "List the sessions, for --session",
         "tmfs.commands.handlers.conversations:sessions",

@@ -1,6 +1,7 @@
 """Checkpoints, and who wrote what."""
 
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
+from tmfs.commands.table.shared import STAT
 
 _TURN_OF = Parameter(
     "checkpoint", "ID", "any checkpoint of the turn (default: the last turn)", repeat=Repeat.OPTIONAL
@@ -33,21 +34,28 @@ COMMANDS: tuple[Command, ...] = (
         (
             Parameter("old", "A", "a checkpoint"),
             Parameter("new", "B", "another (default: the live files)", repeat=Repeat.OPTIONAL),
+            Parameter("paths", "PATH", "only these; put `--` before them", repeat=Repeat.ANY),
             Parameter("names", "--names", "list the paths only", Takes.SWITCH),
+            STAT,
         ),
-        ("diff c3", "diff c3 c8 --names"),
+        ("diff c3", "diff c3 c8 --names", "diff c3 --stat -- src/"),
+        paged=True,
         reply="history:DiffReply",
     ),
     Command(
         "blame",
-        "Show who changed a file or directory, newest first",
+        "Show who wrote a line and why, or who changed a file or directory",
         "tmfs.commands.handlers.provenance:blame",
         (
-            Parameter("path", "PATH", "it need not exist any more"),
+            Parameter(
+                "path", "PATH", "it need not exist any more; PATH:LINE or PATH:FIRST-LAST asks for lines"
+            ),
+            Parameter("lines", "--lines", "every line, with its turn, call and prompt", Takes.SWITCH),
             Parameter("limit", "-n --limit N", "how many writes to show (default 100)", Takes.COUNT),
         ),
-        ("blame src/app.py", "blame data -n 500"),
-        reply="history:BlameReply",
+        ("blame src/app.py:42", "blame src/app.py --lines", "blame data -n 500"),
+        paged=True,
+        reply="history:AnyBlameReply",
     ),
     Command(
         "agent-writes",

@@ -37,6 +37,7 @@ MODES = (
         Takes.SWITCH,
     ),
 )
+STAT = Parameter("stat", "--stat", "count the lines of each file, and show none", Takes.SWITCH)
 PREVIEW = Parameter("preview", "--preview", "show what would happen, and change nothing", Takes.SWITCH)
 PLAN = Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing")
 PLAN = Parameter("plan", "--plan PLAN", "do exactly what that preview showed, or nothing")

@@ -11,6 +11,9 @@ class ChangeFacts(TypedDict):
     type: str
     diff: NotRequired[str]
     renamedFrom: NotRequired[str]
+    # Lines, in `diff --stat` and `show`.
+    added: NotRequired[int]
+    removed: NotRequired[int]
 
 
 class AuthorFacts(TypedDict):

@@ -17,6 +17,10 @@ class TurnFacts(TypedDict):
     gap: str | None
     prompt: str
     undo: NotRequired[int | None]
+    paths: NotRequired[list[str]]
+    # Its own lines. They are null once its writes have been pruned.
+    added: NotRequired[int | None]
+    removed: NotRequired[int | None]
 
 
 class TurnsReply(TypedDict):

@@ -60,6 +60,7 @@ class WriteFacts(AuthorFacts):
     path: str
     other: str | None
     time: float
+    prompt: str | None
 
 
 class BlameReply(TypedDict):
@@ -68,6 +69,36 @@ class BlameReply(TypedDict):
     path: str
     writes: list[WriteFacts]
     more: bool
+
+
+class BlamedLine(TypedDict):
+    """One line and who wrote it: a turn of a `session`, else another `command`, else a Git `commit`, if any is known."""
+
+    line: int
+    # Null where an ignored file's contents are withheld.
+    text: str | None
+    session: str | None
+    turn: int | None
+    call: str | None
+    tool: str | None
+    prompt: str | None
+    # The turn's last checkpoint.
+    checkpoint: str | None
+    command: str | None
+    commit: str | None
+    author: str | None
+    summary: str | None
+    time: float | None
+
+
+class LineBlameReply(TypedDict):
+    """The lines of a file, each with its author."""
+
+    path: str
+    lines: list[BlamedLine]
+
+
+AnyBlameReply = BlameReply | LineBlameReply
 
 
 class AgentWrite(WriteFacts):

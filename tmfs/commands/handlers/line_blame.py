@@ -1,0 +1,104 @@
+"""`blame PATH:LINE` and `blame --lines`."""
+
+import os
+import re
+
+from tmfs.agents.authors import Authors, short_session, shorten
+from tmfs.commands.context import Context
+from tmfs.commands.render.changes import Sides
+from tmfs.commands.render.checkpoints import first_line
+from tmfs.commands.render.contents import WITHHELD, Contents
+from tmfs.commands.render.text import CYAN, DIM, YELLOW, Reply, Styled, clock, plural
+from tmfs.errors import TmfsError
+from tmfs.ledger.checkpoints import name_of
+from tmfs.protocol.replies.history import BlamedLine, LineBlameReply
+from tmfs.restore.versions import is_regular
+from tmfs.review.blame import Blamed, blame_lines, names_of
+from tmfs.review.lines import split_lines, text_of
+from tmfs.review.reading import reviewing
+
+_PLACE = re.compile(r"(.+):([0-9]{1,9})(?:[-,]([0-9]{1,9}))?", re.DOTALL)
+_LONGEST_PROMPT = 200
+
+
+def split_place(context: Context, given: str) -> tuple[str, range | None]:
+    """Take the line numbers off `PATH:LINE` or `PATH:FIRST-LAST`, unless a file has that very name."""
+    match = _PLACE.fullmatch(given)
+    if match is None or os.path.lexists(os.path.join(context.cwd, given)):
+        return given, None
+    return match[1], range(int(match[2]) - 1, int(match[3] or match[2]))
+
+
+def line_blame(context: Context, given: str, wanted: range | None) -> Reply[LineBlameReply]:
+    path = context.path(given)
+    with reviewing(context.project, context.workspace) as review:
+        if (file := review.now.live(path)) is None:
+            hint = "Check the name. Without a line, `tmfs blame PATH` also knows deleted files."
+            raise TmfsError("PATH_NOT_FOUND", f"{given!r} does not exist.", hint, [given])
+        if not is_regular(file) or (text := text_of(file)) is None:
+            cause = f"{given!r} has no lines: it is not a text file of up to 4 MB."
+            raise TmfsError("BAD_REQUEST", cause, "Without a line, `tmfs blame PATH` lists its writes.")
+        count = len(split_lines(text))
+        if wanted is not None and not (wanted and 0 <= wanted.start < count):
+            hint = "Give a line, or a range such as 10-20. The first line is 1."
+            raise TmfsError("BAD_REQUEST", f"{given!r} has {plural(count, 'line')}.", hint)
+        history = review.now.history_of(path)
+        blamed = blame_lines(review, history, text, range(count)[slice(*_ends(wanted))])
+        # An earlier name that is ignored gives a file away, as after `mv .env notes`.
+        names = [
+            n
+            for n in names_of(history)
+            if n == path or review.now.past.is_ignored_in(review.snapshot.tree, n)
+        ]
+        withheld = Contents(context, [Sides(name, None, file) for name in names], []).withholds(path)
+    authors = Authors(context.ledger)
+    reply = Reply(
+        LineBlameReply(path=os.fsdecode(path), lines=[_facts(authors, b, withheld) for b in blamed])
+    )
+    previous = None
+    for line, facts in zip(blamed, reply.data["lines"], strict=True):
+        if (author := line.commit or (line.row and line.row.author)) != previous or line is blamed[0]:
+            _name_author(reply, authors, line, facts)
+        reply.line(Styled(DIM, f"{line.number:>6}  "), (facts["text"] or "").removesuffix("\r"))
+        previous = author
+    return reply.line(WITHHELD) if withheld else reply
+
+
+def _ends(wanted: range | None) -> tuple[int, int | None]:
+    return (0, None) if wanted is None else (wanted.start, wanted.stop)
+
+
+def _facts(authors: Authors, line: Blamed, withheld: bool) -> BlamedLine:
+    row, commit = line.row, line.commit
+    turn = authors.turn(row.turn) if row else None
+    author = authors.facts(row.author) if row else None
+    return {
+        "line": line.number,
+        "text": None if withheld else os.fsdecode(line.text.removesuffix(b"\n")),
+        "session": turn and turn.session,
+        "turn": turn and turn.number,
+        "call": author["call"] if author else None,
+        "tool": author["tool"] if author else None,
+        "prompt": turn and turn.prompt,
+        "checkpoint": name_of(turn.closing or turn.opening) if turn else None,
+        "command": author["command"] if author else None,
+        "commit": commit and commit.id,
+        "author": commit and commit.author,
+        "summary": commit and commit.summary,
+        "time": commit.time if commit else row and row.time,
+    }
+
+
+def _name_author(reply: Reply[object], authors: Authors, line: Blamed, facts: BlamedLine) -> None:
+    if commit := line.commit:
+        who = Styled(DIM, f"commit {commit.id[:8]} by {commit.author}: {shorten(commit.summary, 70)}")
+    elif facts["session"]:
+        call = f", {facts['tool']} {facts['call']}" if facts["call"] else ""
+        who = Styled(CYAN, f"{short_session(facts['session'])} turn {facts['turn']}{call}")
+    elif line.row:
+        who = Styled(YELLOW, f"not an agent: {authors.describe(line.row)}")
+    else:
+        who = Styled(DIM, "older than tmfs's history, and in no commit")
+    reply.line(who, Styled(DIM, f"  {clock(facts['time'])}" if facts["time"] else ""))
+    if prompt := first_line(facts["prompt"] or "", _LONGEST_PROMPT):
+        reply.line(f'  "{prompt}"')
