@@ -81,7 +81,7 @@ def _facts(authors: Authors, line: Blamed, withheld: bool) -> BlamedLine:
         "tool": author["tool"] if author else None,
         "prompt": turn and turn.prompt,
         "checkpoint": name_of(turn.closing or turn.opening) if turn else None,
-        "command": author["command"] if author else None,
+        "command": author["command"] if author and not turn else None,
         "commit": commit and commit.id,
         "author": commit and commit.author,
         "summary": commit and commit.summary,
