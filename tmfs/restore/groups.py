@@ -32,6 +32,8 @@ class Group:
         # The changes that going back would destroy or revive, and the newest change of the work itself.
         self._in_the_way: list[WriteRow] = []
         self._last_of_work = 0
+        # All that others have written since, even to a file that has come and gone, as a log does.
+        self._later: set[int] = set()
         for (history, wish), baseline in zip(members, self._baselines, strict=True):
             wanted = wish.changes if wish else history.in_effect
             later = (
@@ -39,6 +41,7 @@ class Group:
             )
             self._in_the_way += [row for run in later for row in run.rows]
             self._in_the_way += [history.changes[id] for id in baseline - wanted]
+            self._later |= wanted ^ baseline
             self._last_of_work = max([self._last_of_work, *(history.in_effect ^ wanted)])
 
     def verdicts(self) -> dict[Track, Verdict]:
@@ -89,7 +92,7 @@ class Database(Group):
             return self._for_all(new_and_ignored(self._name) if is_there else None)
         if ignored and self._has_same_rows(self._point, None):
             return self._for_all(None)
-        if self._in_the_way and (first := (min(self._in_the_way).id, 0))[0] > self._last_of_work:
+        if self._in_the_way and (first := (min(self._later), 0))[0] > self._last_of_work:
             if self._has_same_rows(first, None):
                 self._in_the_way = []  # the others only moved the log into the main file
             elif not self._intent.is_exact and self._has_same_rows(self._point, first):

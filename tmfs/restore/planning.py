@@ -121,7 +121,8 @@ def _check_paths(plan: Plan, rows: list[WriteRow]) -> None:
     target, engine = plan.selection.target, plan.workspace.engine
     for path in plan.selection.paths:
         is_there = any(trees.lookup(engine, tree, path) for tree in (plan.snapshot.tree, target.tree))
-        if not is_there and not any(row.path == path for row in rows):
+        # A deleted file may have been written only while a directory above it had another name.
+        if not is_there and not any(split(row.path)[1] == split(path)[1] for row in rows):
             raise TmfsError(
                 "PATH_NOT_FOUND",
                 f"{os.fsdecode(path)!r} is neither in {target.name} nor in the workspace.",

@@ -177,3 +177,15 @@ def test_redo_takes_back_exactly_the_restore_that_advertised_it(space):
     space.do("redo", redone)
     assert space.texts()["notes.txt"] == "notes\n"
     space.refused("RESTORE_NOT_FOUND", "redo", "r99")
+
+
+def test_rows_that_passed_through_a_log_after_the_work_are_never_taken_for_a_mere_closing(spaces):
+    space = spaces({".gitignore": "*.db*\n"})
+    run = "python3 -c \"import sqlite3; d = sqlite3.connect('a.db'); print(d.execute('{}').fetchall()); d.commit(); d.close()\"".format
+    space.human(run("PRAGMA journal_mode = wal") + ";" + run("CREATE TABLE t (x)"))
+    space.agent(run("INSERT INTO t VALUES (1)"))
+    space.human(run("INSERT INTO t VALUES (2)"))
+    command = left_of(space.do("undo"))["a.db"]
+    assert space.human(run("SELECT x FROM t")) == "[(1,), (2,)]\n"
+    follow(space, command)
+    assert space.human(run("SELECT x FROM t")) == "[]\n"
