@@ -14,11 +14,15 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, cast
 
 from tmfs import client
 from tmfs.errors import TmfsError
 from tmfs.paths import without_surrogates
+from tmfs.protocol.replies.attempts import AttemptsReply
+from tmfs.protocol.replies.trials import BisectReply
+from tmfs.running.attempts import Try
+from tmfs.running.trials import Trials
 from tmfs.state import Location
 from tmfs.system import redaction
 from tmfs.system.stamps import RUN_VARIABLE
@@ -281,7 +285,7 @@ class Workspace:
             _request(self._location, "announce", session={"id": _sendable(session).strip(), "agent": _AGENT})
             self.session = session
 
-    def _command(self, name: str, **arguments: object) -> dict[str, Any]:
+    def _command(self, name: str, /, **arguments: object) -> dict[str, Any]:
         given = {key: value for key, value in arguments.items() if value is not None}
         reply = _request(
             self._location, "command", name=name, arguments=given, cwd=self._directory, session=self.session
@@ -373,6 +377,30 @@ class Workspace:
     def drop(self, branch: str) -> None:
         """Remove a fork. Its checkpoints stay."""
         self._command("drop", branch=branch)
+
+    def exec(self, checkpoint: str, command: builtins.list[str]) -> int:
+        """Run a command in a throwaway fork of a checkpoint, and return its exit status."""
+        return Trials(self._location, self._directory).execute(checkpoint, command)["status"]
+
+    def bisect(self, command: builtins.list[str], *, good: str | None = None) -> BisectReply:
+        """Find the change after which a command fails."""
+        return Trials(self._location, self._directory).bisect(command, good)[0]
+
+    def attempt(
+        self, command: builtins.list[str], count: int = 3, *, check: str | None = None
+    ) -> AttemptsReply:
+        """Run a command in `count` forks at once, and then the shell line `check` on each. This is `tmfs try`."""
+        whole = Try(self._location, self._directory, command, count, check)
+        whole.run(running_turn)
+        return whole.result()[0]
+
+    def attempts(self, name: str | None = None) -> AttemptsReply:
+        """The attempts of that try, or else of the newest."""
+        return cast(AttemptsReply, self._command("attempts", name=name))
+
+    def drop_attempts(self, name: str | None = None, *, keep: str | None = None) -> builtins.list[str]:
+        """Drop a try's forks, and return their names."""
+        return builtins.list(self._command("attempts", name=name, drop=True, keep=keep)["dropped"])
 
     def unmount(self) -> None:
         """Stop tracking. The files and the history stay."""

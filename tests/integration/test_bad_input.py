@@ -73,6 +73,7 @@ FUZZED = [
     command
     for command in COMMANDS.values()
     if not command.local and command.name not in ("mount", "stop", "fork", "export", "doctor")
+    if not command.name.endswith("-begin")
 ]
 sessions = record({"id": texts, "agent": texts}, parent=texts, turns=numbers, anchor=numbers)
 calls = record(

@@ -1,11 +1,14 @@
 """Running the user's commands in forks. They run in the caller's process, and the unlisted rows serve them."""
 
-from tmfs.commands.spec import Command, Parameter
+from tmfs.commands.spec import Command, Parameter, Repeat, Takes
 from tmfs.commands.table.shared import CHECKPOINT
+from tmfs.protocol.replies.attempts import Stage
 from tmfs.protocol.verdicts import Verdict
 
 _GOOD = Parameter("good", "--good ID", "a checkpoint at which it passes (default: look for the newest)")
 _TOKEN = Parameter("token", "TOKEN", "from the reply that began it")
+# An exit status is negative for a signal.
+_STATUS = Parameter("status", "--status N", "the command's exit status", Takes.COUNT, least=-255)
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -29,6 +32,54 @@ COMMANDS: tuple[Command, ...] = (
         local=True,
         rest="-- COMMAND...",
         reply="trials:BisectReply",
+    ),
+    Command(
+        "try",
+        "Run a command in several forks at once, and compare the results",
+        "tmfs.cli.attempts:attempt",
+        (
+            Parameter("count", "-n N", "how many attempts (default 3)", Takes.COUNT),
+            Parameter("check", "--check LINE", "a shell line that tests each one afterwards"),
+        ),
+        ("try -n 3 --check 'pytest -q' -- tmfs dsh headless 'fix the tests'", "try -n 2 -- ./codemod.sh"),
+        "Each gets its number in TMFS_ATTEMPT, and a free port in PORT. It exits 1 if none passes.",
+        local=True,
+        rest="-- COMMAND...",
+        reply="attempts:AttemptsReply",
+    ),
+    Command(
+        "attempts",
+        "Show the attempts of a try, or drop them",
+        "tmfs.commands.handlers.attempts:listed",
+        (
+            Parameter("name", "TRY", "such as try2 (default: the newest)", repeat=Repeat.OPTIONAL),
+            Parameter("drop", "--drop", "remove their forks; the checkpoints stay", Takes.SWITCH),
+            Parameter("keep", "--keep BRANCH", "with --drop, leave this one"),
+        ),
+        ("attempts", "attempts --drop", "attempts try2 --drop --keep try2-1"),
+        reply="attempts:AttemptsReply",
+    ),
+    Command(
+        "try-begin",
+        "Make the forks of a try",
+        "tmfs.commands.handlers.attempts:begin",
+        (Parameter("count", "N", "how many", Takes.COUNT),),
+        listed=False,
+        reply="attempts:TryBegunReply",
+    ),
+    Command(
+        "try-record",
+        "Note how far an attempt has got",
+        "tmfs.commands.handlers.attempts:record",
+        (
+            Parameter("branch", "BRANCH", "the attempt"),
+            Parameter("stage", "STAGE", "the one that it has reached", choices=tuple(Stage)),
+            _STATUS,
+            _STATUS._replace(name="check", syntax="--check N", help="the check's exit status"),
+            Parameter("milliseconds", "--milliseconds N", "how long the command took", Takes.COUNT, least=0),
+        ),
+        listed=False,
+        reply="attempts:RecordedReply",
     ),
     Command(
         "exec-begin",
