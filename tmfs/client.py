@@ -17,7 +17,7 @@ _START_ATTEMPTS = 5
 
 def resolve_directory(given: str | None) -> str:
     """Return the real path of `-C DIR`, or of the working directory."""
-    directory = os.path.expanduser(given or ".")
+    directory, is_gone = os.path.expanduser(given or "."), False
     if not os.path.isabs(directory):
         try:
             directory = os.path.join(os.getcwd(), directory)
@@ -27,11 +27,12 @@ def resolve_directory(given: str | None) -> str:
                 raise TmfsError(
                     "BAD_REQUEST", "The working directory is gone.", "Enter it again, or use -C DIR."
                 ) from None
-            directory = os.path.join(last, directory)
+            directory, is_gone = os.path.join(last, directory), given is None
     for mount in mounts.tmfs_mounts():
         if (os.path.normpath(directory) + "/").startswith(mount.path + "/") and mount.is_dead():
             mounts.detach(mount.path)
-    if not os.path.isdir(directory):
+    # An undo may have removed the very directory that the shell is in, and its redo has to work from there.
+    if not os.path.isdir(directory) and not is_gone:
         raise TmfsError(
             "BAD_REQUEST",
             f"{os.path.normpath(directory)} is not a directory.",

@@ -38,6 +38,14 @@ def within(path: AnyStr, directory: AnyStr) -> bool:
     return not directory or path == directory or path.startswith(directory.removesuffix(slash) + slash)
 
 
+def translated(path: bytes, renames: dict[bytes, bytes]) -> bytes:
+    """`path` after the nearest rename of itself or of a directory above it."""
+    renamed = (
+        next((above for above in (path, *ancestors(path)) if above in renames), None) if renames else None
+    )
+    return path if renamed is None else renames[renamed] + path[len(renamed) :]
+
+
 def in_git_directory(path: bytes) -> bool:
     return b".git" in path and b".git" in path.split(b"/")
 

@@ -1,15 +1,27 @@
 """How much of a branch a workspace has adopted."""
 
 from tmfs.ledger import restores
-from tmfs.ledger.checkpoints import Checkpoint
+from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 
 
 def parting_point(ledger: Ledger, head: Checkpoint) -> Checkpoint | None:
-    """The newest ancestor of `head` whose work the ledger's workspace has, by descent or by an adopt."""
-    latest = ledger.checkpoints.latest()
-    return latest and ledger.checkpoints.common_ancestor(latest, head, _withdrawn_adopts(ledger))
+    """The newest ancestor of `head` whose work the workspace has, or had when the fork was made.
+
+    What it has undone since is its own later change, which an adopt must not reverse.
+    """
+    checkpoints, withdrawn = ledger.checkpoints, _withdrawn_adopts(ledger)
+    forked = ledger.of(head.workspace).checkpoints.first() if head.workspace != ledger.workspace else None
+    then = (
+        forked
+        and forked.kind is CheckpointKind.FORK
+        and checkpoints.previous(forked._replace(workspace=ledger.workspace))
+    )
+    found = (
+        checkpoints.common_ancestor(ours, head, withdrawn) for ours in (checkpoints.latest(), then) if ours
+    )
+    return max(filter(None, found), default=None)
 
 
 def _withdrawn_adopts(ledger: Ledger) -> set[int]:

@@ -61,6 +61,12 @@ def _shown(plan: Plan, verdict: PutBack) -> ShownChange:
     ignored = any(plan.past.is_ignored_in(tree, path) for tree in trees for path in verdict[:2])
     if version is None:
         return ShownChange(verdict.path, Status.DELETED, live, None, None, ignored)
-    status = Status.ADDED if live is None else Status.RENAMED if verdict.new_place else Status.MODIFIED
+    status = (
+        Status.ADDED
+        if live is None
+        else Status.RENAMED
+        if verdict.moves or verdict.new_place
+        else Status.MODIFIED
+    )
     origin = verdict.path if status is Status.RENAMED else None
     return ShownChange(verdict.destination, status, live, version, origin, ignored)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tmfs.ledger.workspaces import TrackingMode
-from tmfs.paths import ancestors, join, printable, split
+from tmfs.paths import ancestors, join, printable, split, translated
 from tmfs.restore.dependencies import is_disposable_cache
 from tmfs.restore.plan import Plan
 from tmfs.restore.verdicts import AlreadyOut, Conflict, Obstacle, PutBack
@@ -17,19 +17,14 @@ class Renames:
     """Translates between a path as it is now and as it will be, given the renames of a plan."""
 
     def __init__(self, put_backs: Iterable[PutBack]) -> None:
-        self._forth = {verdict.path: verdict.destination for verdict in put_backs if verdict.is_rename}
+        self._forth = {verdict.path: verdict.destination for verdict in put_backs if verdict.moves}
         self._back = {destination: path for path, destination in self._forth.items()}
 
     def destination_of(self, path: bytes) -> bytes:
-        return _translated(path, self._forth)
+        return translated(path, self._forth)
 
     def origin_of(self, destination: bytes) -> bytes:
-        return _translated(destination, self._back)
-
-
-def _translated(path: bytes, names: dict[bytes, bytes]) -> bytes:
-    renamed = next((above for above in (path, *ancestors(path)) if above in names), None) if names else None
-    return path if renamed is None else names[renamed] + path[len(renamed) :]
+        return translated(destination, self._back)
 
 
 def make_consistent(plan: Plan, preserved: PreservedPaths) -> None:
@@ -92,7 +87,9 @@ def _leaves(plan: Plan, path: bytes) -> bool:
     verdict = plan.verdicts.get(path)
     if plan.git.removes(path):
         return True
-    return isinstance(verdict, PutBack) and (verdict.version is None or verdict.new_place is not None)
+    return isinstance(verdict, PutBack) and (
+        verdict.version is None or verdict.moves or bool(verdict.new_place)
+    )
 
 
 def _stands_for_its_contents(plan: Plan, directory: bytes) -> bool:

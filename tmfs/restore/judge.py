@@ -114,6 +114,8 @@ class FileCase:
         result = history.rebuild(self._wanted, self._merge)
         if isinstance(result.version, Unknown) and isinstance(self._then.version, Unknown):
             return self._outcome(self._wanted, self._then)
+        if not intent.is_exact and result.equals(self._live) and self._is_shelved():
+            return AlreadyOut(self._path, is_shelved=True)  # it stays in effect, so it can be taken out later
         drift = self._drift()
         if not isinstance(result.version, Unknown) and self._harms_nobody(drift, result):
             return self._outcome(self._wanted, result)
@@ -128,6 +130,10 @@ class FileCase:
         was_used = self._live.version is not None or self._wanted != self._baseline
         is_first = history.state(taken[0].start).version is None
         return taken[0] if was_used and is_first and self._wanted <= history.in_effect else None
+
+    def _is_shelved(self) -> bool:
+        later = (self._history.changes[id] for id in self._wanted - self._baseline)
+        return any(row.is_foreign and self._facts.is_by_git(row) for row in later)
 
     def _drift(self) -> list[Run]:
         """The changes that other authors made on top of the work."""
@@ -199,12 +205,17 @@ def outcome(facts: Facts, history: History, wanted: set[int], state: State) -> V
     if not isinstance(verdict, PutBack):
         return verdict
     toggled = (history.changes[id] for id in wanted ^ history.in_effect)
-    moves = state.version is not None and state.place != live.place
-    are_directories = is_directory(live.version) and is_directory(state.version)
+    is_elsewhere = state.version is not None and state.place != live.place
+    moves = (
+        is_elsewhere
+        and live.version is not None
+        and is_directory(live.version) == is_directory(state.version)
+    )
     return verdict._replace(
         reversal=reversal,
-        new_place=state.place if moves else None,
-        is_rename=moves and (are_directories or same(live.version, state.version)),
+        new_place=state.place if is_elsewhere else None,
+        moves=moves,
+        is_rename=moves and (is_directory(live.version) or same(live.version, state.version)),
         is_product=facts.ignored_top(path) is not None and any(map(facts.is_building, toggled)),
     )
 

@@ -2,11 +2,13 @@
 
 import os
 
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.workspaces import TrackingMode
 from tmfs.ledger.writes import Evidence, WriteRow
-from tmfs.paths import split
+from tmfs.paths import printable, split
 from tmfs.restore import dependencies
 from tmfs.restore.plan import Plan
+from tmfs.restore.selection import finished_by
 from tmfs.restore.verdicts import AlreadyOut, Left, TmfsCommand
 from tmfs.restore.versions import is_directory, same
 from tmfs.settings import native_paths
@@ -31,6 +33,27 @@ def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
             if is_open and not same(plan.past.live(row.path), plan.past.in_tree(opening.tree, row.path)):
                 remedy = TmfsCommand(("restore-files", opening.name, row.path, "--force"))
                 plan.verdicts[row.path] = Left(row.path, "changed while the turn went unrecorded", remedy)
+
+
+def name_shelved(plan: Plan) -> None:
+    paths = [printable(v.path) for v in plan.verdicts.values() if isinstance(v, AlreadyOut) and v.is_shelved]
+    if paths:
+        more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        plan.notes.append(
+            f"Git had already taken the work out of {paths[0]}{more}. If a stash or another branch brings it "
+            "back, `tmfs finish` with this restore's id takes it out."
+        )
+
+
+def name_finishes(plan: Plan) -> None:
+    """A redo takes back one restore, and not what `finish` has added to it since."""
+    ledger = plan.workspace.ledger
+    for later in ledger.restores.of_command(RestoreCommand.FINISH) if plan.selection.reverses else ():
+        if finished_by(later) == plan.selection.reverses and not ledger.restores.taken_back_by(later.id):
+            for row in ledger.writes.since(later.position or 0):
+                if row.restore == later.id and isinstance(plan.verdicts.get(row.path), AlreadyOut | None):
+                    reason = f"{later.name} changed it, in finishing that restore"
+                    plan.verdicts[row.path] = Left(row.path, reason, TmfsCommand(("redo", later.name)))
 
 
 def name_stale_dependencies(plan: Plan) -> None:

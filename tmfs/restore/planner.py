@@ -15,7 +15,7 @@ from tmfs.restore.history import History, Merge, ReversalIndex
 from tmfs.restore.judge import Facts, FileCase, Intent
 from tmfs.restore.merge import merge_whole
 from tmfs.restore.scope import Scope
-from tmfs.restore.tracks import Track, tracks_of, without_split_renames
+from tmfs.restore.tracks import Track, tracks_of
 from tmfs.restore.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, Verdict
 from tmfs.restore.versions import File, is_directory
 from tmfs.restore.work import Turns, Wish
@@ -38,7 +38,7 @@ def decide(
 ) -> dict[bytes, Verdict]:
     """The verdicts, by the paths as they are now. `rows` reach back to the first change that `restores` name."""
     root, tracks = tracks_of(rows, follow_renames=follow_renames)
-    index = ReversalIndex(without_split_renames(restores, rows, tracks))
+    index = ReversalIndex(restores)
     return _Planner(intent, facts, preserved, index, root).decide(tracks)
 
 

@@ -104,6 +104,8 @@ def _take_out(plan: Plan, project: Project, merger: Merger, mode: Mode) -> None:
         ):
             plan.verdicts[path] = verdict._replace(reversal=None)
     omissions.name_unrecorded(plan, rows)
+    omissions.name_shelved(plan)
+    omissions.name_finishes(plan)
 
 
 def _window(plan: Plan, horizon: int) -> tuple[int, list[Reversals]]:

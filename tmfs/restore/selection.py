@@ -43,6 +43,8 @@ class Selection(NamedTuple):
     # The changes from the first checkpoint to the second are merged in. They are another workspace's.
     incoming: tuple[Checkpoint, Checkpoint] | None = None
     recovery: Recovery | None = None
+    # For `finish`, the restore that it goes on with.
+    finishes: int | None = None
     # Where the conversation goes, if it moves.
     position: Position | None = None
     # The checkpoint that the history returns to, if nothing that came after it stays.
@@ -74,7 +76,14 @@ class Selection(NamedTuple):
     def encoded(self) -> bytes:
         incoming = self.incoming and (self.incoming[0].id, self.incoming[1].id)
         saved = _Saved(
-            self.what, self.base.id, self.work, self.paths, self.follows_renames, incoming, self.recovery
+            self.what,
+            self.base.id,
+            self.work,
+            self.paths,
+            self.follows_renames,
+            incoming,
+            self.recovery,
+            self.finishes,
         )
         return msgspec.msgpack.encode(saved)
 
@@ -89,6 +98,7 @@ class _Saved(msgspec.Struct):
     follows_renames: bool
     incoming: tuple[int, int] | None
     recovery: Recovery | None
+    finishes: int | None = None
 
 
 def _saved(restore: restores.Restore) -> _Saved | None:
@@ -112,6 +122,11 @@ def turns_taken_by(restore: restores.Restore) -> TakenTurns | None:
     if saved is None or not isinstance(saved.work, Turns):
         return None
     return TakenTurns(saved.work.turns, bool(saved.paths) or saved.work.calls is not None)
+
+
+def finished_by(restore: restores.Restore) -> int | None:
+    saved = _saved(restore)
+    return saved.finishes if saved else None
 
 
 def describe(restore: restores.Restore) -> str:
@@ -340,6 +355,7 @@ def finish(ledger: Ledger, restore: restores.Restore, paths: tuple[bytes, ...]) 
         merges_by_default=True,
         incoming=(sides[0], sides[1]) if sides else None,
         recovery=saved.recovery,
+        finishes=restore.id,
     )
 
 

@@ -58,10 +58,10 @@ class Jobs:
     def _of_verdict(self, verdict: PutBack) -> Iterator[Job]:
         path, destination, live, version = verdict[:4]
         assert isinstance(live, File | None) and isinstance(version, File | None)
-        if verdict.is_rename:
+        if verdict.moves:
             assert live is not None and version is not None
             yield Job(Step(destination, None, None, Action.RENAME, path, inode=self._status(path).st_ino))
-            if live.mode == version.mode:
+            if verdict.is_rename and live.mode == version.mode:
                 return
         elif verdict.new_place:
             yield from (self._job(verdict, path, path, live, None),) if live else ()
@@ -209,7 +209,7 @@ def reversals_of(plan: Plan, writes: list[Write], position: int) -> list[Reversa
             reversals.append(verdict.reversal)
         elif isinstance(verdict, PutBack) and verdict.reversal:
             ends = (verdict.path, verdict.destination)
-            keys = {(path, None) for path in ends} | ({ends, ends[::-1]} if verdict.is_rename else set())
+            keys = {(path, None) for path in ends} | ({ends, ends[::-1]} if verdict.moves else set())
             reversals.append(verdict.reversal._replace(writes=tuple(id for key in keys for id in ids[key])))
     return reversals
 

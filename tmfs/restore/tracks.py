@@ -4,13 +4,12 @@ A rename is followed only if no other file has used either name. Editors and ins
 the old file aside and putting a new one in its place, and there it is the name that people mean.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tmfs.ledger.events import REMOVALS, Op, Was
-from tmfs.ledger.restores import Reversals
 from tmfs.ledger.writes import WriteRow
-from tmfs.paths import ancestors, split
+from tmfs.paths import split
 
 
 class Place(NamedTuple):
@@ -75,28 +74,6 @@ def tracks_of(rows: Sequence[WriteRow], *, follow_renames: bool) -> tuple[Track,
         if not sorter.ambiguous:
             return sorter.root, sorter.written
         unfollowed |= sorter.ambiguous
-
-
-def without_split_renames(
-    restores: Iterable[Reversals], rows: Sequence[WriteRow], tracks: list[Track]
-) -> Iterator[Reversals]:
-    """Drop what a restore recorded inside a directory whose rename it followed, if `tracks` do not.
-
-    Such a record leaves out the rows by which a file moved along with its directory. The restore's writes
-    to those files then count as ordinary changes.
-    """
-    followed = {passage.arrival.id for track in tracks for passage in track.passages if passage.arrival}
-    unfollowed = {row.id: (row, left) for row, left in _paired(rows) if left and row.id not in followed}
-    paths = {row.id: row.path for row in rows} if unfollowed else {}
-    for restore in restores:
-        names = set()
-        for changes in (set(reversal.changes) for reversal in restore.files):
-            for arrival, departure in (unfollowed[id] for id in changes if id in unfollowed):
-                names |= {arrival.path, departure.path} if departure.id in changes else set()
-        if names:
-            inside = {id for id, path in paths.items() if not names.isdisjoint(ancestors(path))}
-            restore = restore._replace(files=[r for r in restore.files if inside.isdisjoint(r.changes)])
-        yield restore
 
 
 class _Sorter:

@@ -19,7 +19,8 @@ class PutBack(NamedTuple):
     reversal: Reversal | None = None
     # Set if it gets another name, or goes to another directory.
     new_place: Place | None = None
-    # Whether the very file or directory that is there now moves to that place.
+    # Whether the file or directory that is there now moves to its destination, and whether that is all.
+    moves: bool = False
     is_rename: bool = False
     # Whether other people's changes are overwritten by it, or merged into it.
     forced: bool = False
@@ -36,6 +37,8 @@ class AlreadyOut(NamedTuple):
 
     path: bytes
     reversal: Reversal | None = None
+    # Whether it was Git that took the work out, as a stash or a switch does. It may then come back.
+    is_shelved: bool = False
 
 
 class Finish(NamedTuple):

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from support import trees
-from support.space import await_exit
+from support.space import TMFS, await_exit
 from support.trees import lines
 
 
@@ -189,3 +189,27 @@ def test_rows_that_passed_through_a_log_after_the_work_are_never_taken_for_a_mer
     assert space.human(run("SELECT x FROM t")) == "[(1,), (2,)]\n"
     follow(space, command)
     assert space.human(run("SELECT x FROM t")) == "[]\n"
+
+
+def test_work_that_was_stashed_during_an_undo_can_be_taken_out_when_it_returns(space):
+    before = space.exact()
+    space.agent(set_line(2, "agent") + "; echo new > made")
+    space.human("git stash -qu")
+    assert "`tmfs finish`" in space.do("undo")["notes"][0]
+    space.human("git stash pop -q")
+    follow(space, "tmfs finish r1")
+    assert space.exact() == before
+
+
+def test_a_redo_names_what_a_finish_has_changed_since(space):
+    space.agent(set_line(2, "agent"))
+    space.human(set_line(2, "mine"))
+    follow(space, left_of(space.do("undo", "--preserve-hand-edits"))["app.py"])
+    follow(space, left_of(space.do("redo", "r1"))["app.py"])
+    assert space.texts()["app.py"] == lines(l2="mine")
+
+
+def test_the_redo_works_from_a_directory_that_the_undo_removed(space):
+    space.agent("mkdir new; echo x > new/a")
+    space.human(f"cd new; {shlex.join(TMFS)} undo; {shlex.join(TMFS)} redo r1")
+    assert space.texts()["new/a"] == "x\n"
