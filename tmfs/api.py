@@ -400,7 +400,7 @@ class Workspace:
 
     def drop_attempts(self, name: str | None = None, *, keep: str | None = None) -> builtins.list[str]:
         """Drop a try's forks, and return their names."""
-        return builtins.list(self._command("attempts", name=name, drop=True, keep=keep)["dropped"])
+        return builtins.list(self._command("drop-attempts", name=name, keep=keep)["dropped"])
 
     def unmount(self) -> None:
         """Stop tracking. The files and the history stay."""

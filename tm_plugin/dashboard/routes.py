@@ -17,7 +17,7 @@ _TERMINAL_ONLY = {"export", "import", "config"}
 # These change neither files nor history, so GET may ask them. Every other command needs POST.
 _QUESTIONS = {
     *("status", "list", "tree", "diff", "blame", "log", "turns", "show", "preview", "doctor", "storage"),
-    *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list"),
+    *("agent-writes", "unattributed", "tool-mutations", "reflection", "external-list", "attempts"),
     *(command.name for command in BROWSING),
 }
 

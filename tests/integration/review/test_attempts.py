@@ -37,13 +37,13 @@ def test_attempts_run_at_once_apart_and_one_is_kept(space, tmp_path):
     assert len({path.read_text() for path in tmp_path.glob("port-*")}) == 3
     assert Space(attempts[1]["path"]).do("blame", "src/answer")["writes"][0]["session"] == "try1-2"
     text = space.text("attempts")
-    assert "failed (exit 9)" in text and "tmfs adopt try1-2" in text and "tmfs attempts try1 --drop" in text
+    assert "failed (exit 9)" in text and "tmfs adopt try1-2" in text and "tmfs drop-attempts try1" in text
 
     assert [change["path"] for change in space.do("adopt", "try1-2")["changes"]] == ["src/answer"]
     assert [each["adopted"] for each in space.do("attempts")["attempts"]] == [False, True, False]
-    space.refused("BRANCH_NOT_FOUND", "attempts", "--drop", "--keep", "try1-9")
-    assert space.do("attempts", "--drop", "--keep", "try1-1")["dropped"] == ["try1-2", "try1-3"]
-    assert space.do("attempts", "try1", "--drop")["tries"] == [] and not space.do("status")["forks"]
+    space.refused("BRANCH_NOT_FOUND", "drop-attempts", "--keep", "try1-9")
+    assert space.do("drop-attempts", "--keep", "try1-1")["dropped"] == ["try1-2", "try1-3"]
+    assert space.do("drop-attempts", "try1")["dropped"] == ["try1-1"] and not space.do("status")["forks"]
     assert (space / "src/answer").read_text() == "1\n2\n"
     for words in (["try"], ["try", "-n", "33", "true"]):
         assert space.json(*words)["error"]["code"] == "BAD_REQUEST"
@@ -58,7 +58,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_commands_and_keeps_their
         os.close(terminal)
         assert any(b"try1-1  running   thinking" in line for line in shown)
         command = processes.identify(int((tmp_path / "pid").read_text()))
-        space.refused("FORK_IN_USE", "attempts", "--drop")
+        space.refused("FORK_IN_USE", "drop-attempts")
         running.send_signal(signal.SIGINT)
         assert (
             b"try1-1  stopped" in running.communicate(timeout=60)[0] and running.returncode == -signal.SIGINT

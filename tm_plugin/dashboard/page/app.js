@@ -1,6 +1,7 @@
 // The page: its top bar, its views, and what is selected.
 import { Actions } from './actions.js'
 import { follow } from './api.js'
+import { Attempts } from './attempts.js'
 import { blank, button, h, show, tabs } from './dom.js'
 import { Effects } from './effects.js'
 import { History } from './history.js'
@@ -20,6 +21,7 @@ const inspector = new Inspector(past, actions)
 const timeline = new Timeline(past, (entry, compare) => (compare ? inspector.compareWith(entry) : select(entry)))
 const views = {
   history: { element: h('.history', null, timeline.element, inspector.element) },
+  attempts: new Attempts(actions),
   effects: new Effects(),
   storage: new Storage(),
 }

@@ -1,4 +1,4 @@
-"""`attempts`, and the orchestrator's side of `try`."""
+"""`attempts`, `drop-attempts`, and the orchestrator's side of `try`."""
 
 import os
 
@@ -9,7 +9,14 @@ from tmfs.commands.context import Context
 from tmfs.commands.render import attempts as rendering
 from tmfs.commands.render.text import Reply
 from tmfs.errors import TmfsError
-from tmfs.protocol.replies.attempts import AttemptPlace, AttemptsReply, RecordedReply, Stage, TryBegunReply
+from tmfs.protocol.replies.attempts import (
+    AttemptPlace,
+    AttemptsDroppedReply,
+    AttemptsReply,
+    RecordedReply,
+    Stage,
+    TryBegunReply,
+)
 from tmfs.review import attempts
 from tmfs.review.attempts import Attempt
 from tmfs.workspace import forks
@@ -52,20 +59,31 @@ def record(context: Context, branch: str, stage: str, **figures: int) -> Reply[R
     return Reply(RecordedReply(branch=branch))
 
 
-def listed(
-    context: Context, name: str | None = None, drop: bool = False, keep: str | None = None
-) -> Reply[AttemptsReply]:
-    if keep is not None and not drop:
-        raise TmfsError("BAD_REQUEST", "--keep says what --drop is to leave.", "Add --drop.")
+def listed(context: Context, name: str | None = None) -> Reply[AttemptsReply]:
     with context.project.exclusive():
         tries = attempts.by_try(context.workspaces)
-        name = name.strip() if name else next(iter(tries), None)
-        if name is not None and name not in tries:
-            hint = f"Those with forks left are: {', '.join(tries) or 'none'}."
-            raise TmfsError("BRANCH_NOT_FOUND", f"There is no try named {name!r}.", hint)
-        dropped = _drop(context, tries.get(name or "", []), keep) if drop else []
-        tries = attempts.by_try(context.workspaces)
-        return rendering.compare(context, name, tries.get(name or "", []), list(tries), dropped)
+        return rendering.compare(context, _chosen(tries, name), list(tries))
+
+
+def drop(context: Context, name: str | None = None, keep: str | None = None) -> Reply[AttemptsDroppedReply]:
+    with context.project.exclusive():
+        dropped = _drop(context, _chosen(attempts.by_try(context.workspaces), name, keep), keep)
+    reply = Reply(AttemptsDroppedReply(dropped=dropped))
+    if not dropped:
+        return reply.line("There is no attempt to drop.")
+    again = context.spell(f"fork {dropped[0]} NEW-NAME")
+    return reply.line(f"Dropped {', '.join(dropped)}. Their checkpoints stay: `{again}` opens one again.")
+
+
+def _chosen(tries: dict[str, list[Attempt]], name: str | None, member: str | None = None) -> list[Attempt]:
+    """The try with that name, or else the one that has the fork `member`, or else the newest."""
+    if name is None:
+        holding = (each for each in tries.values() if any(attempt.fork.name == member for attempt in each))
+        return next(holding, None) or next(iter(tries.values()), [])
+    if name.strip() not in tries:
+        hint = f"Those with forks left are: {', '.join(tries) or 'none'}."
+        raise TmfsError("BRANCH_NOT_FOUND", f"There is no try named {name!r}.", hint)
+    return tries[name.strip()]
 
 
 def _drop(context: Context, all_of_try: list[Attempt], keep: str | None) -> list[str]:

@@ -15,11 +15,9 @@ from tmfs.store.engine import Engine
 from tmfs.workspace.fork import make_readable
 
 
-def compare(
-    context: Context, name: str | None, attempts: list[Attempt], tries: list[str], dropped: list[str]
-) -> Reply[AttemptsReply]:
+def compare(context: Context, attempts: list[Attempt], tries: list[str]) -> Reply[AttemptsReply]:
     """Call under the project's lock."""
-    first = attempts[0].fork if attempts else None
+    name, first = (attempts[0].try_name, attempts[0].fork) if attempts else (None, None)
     base = first.ledger.record.read().base if first else None
     turns = first.ledger.turns.of_timeline(first.name) if first else []
     facts = [_facts(attempt) for attempt in attempts]
@@ -30,12 +28,8 @@ def compare(
             command=turns[0].prompt if turns else None,
             attempts=facts,
             tries=tries,
-            dropped=dropped,
         )
     )
-    if dropped:
-        again = context.spell(f"fork {dropped[0]} NEW-NAME")
-        return reply.line(f"Dropped {', '.join(dropped)}. Their checkpoints stay: `{again}` opens one again.")
     if not facts:
         return reply.line("There are no attempts. `tmfs try -n 3 -- COMMAND` makes some.")
     reply.line(Styled(BOLD, f"{name}: {plural(len(facts), 'attempt')} from {reply.data['base']}"))
@@ -110,7 +104,7 @@ def _advise(context: Context, reply: Reply[AttemptsReply], facts: list[AttemptFa
     rows += [("Compare two:", f"diff {best['branch']} {other['branch']}") for other in ranked[1:2]]
     if best["passed"] and not any(each["adopted"] for each in facts):
         rows.append(("Keep one:", f"adopt {best['branch']}"))
-    rows.append(("Drop the rest:", f"attempts {name} --drop"))
+    rows.append(("Drop the rest:", f"drop-attempts {name}"))
     reply.line()
     reply.table(
         [*((label, Styled(CYAN, context.spell(line))) for label, line in rows), ("Its output:", best["log"])]

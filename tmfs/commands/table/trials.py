@@ -6,6 +6,7 @@ from tmfs.protocol.replies.attempts import Stage
 from tmfs.protocol.verdicts import Verdict
 
 _GOOD = Parameter("good", "--good ID", "a checkpoint at which it passes (default: look for the newest)")
+_TRY = Parameter("name", "TRY", "such as try2 (default: the newest)", repeat=Repeat.OPTIONAL)
 _TOKEN = Parameter("token", "TOKEN", "from the reply that began it")
 # An exit status is negative for a signal.
 _STATUS = Parameter("status", "--status N", "the command's exit status", Takes.COUNT, least=-255)
@@ -49,15 +50,19 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command(
         "attempts",
-        "Show the attempts of a try, or drop them",
+        "Show the attempts of a try",
         "tmfs.commands.handlers.attempts:listed",
-        (
-            Parameter("name", "TRY", "such as try2 (default: the newest)", repeat=Repeat.OPTIONAL),
-            Parameter("drop", "--drop", "remove their forks; the checkpoints stay", Takes.SWITCH),
-            Parameter("keep", "--keep BRANCH", "with --drop, leave this one"),
-        ),
-        ("attempts", "attempts --drop", "attempts try2 --drop --keep try2-1"),
+        (_TRY,),
+        ("attempts", "attempts try2"),
         reply="attempts:AttemptsReply",
+    ),
+    Command(
+        "drop-attempts",
+        "Remove the forks of a try, and keep their checkpoints",
+        "tmfs.commands.handlers.attempts:drop",
+        (_TRY, Parameter("keep", "--keep BRANCH", "leave this one")),
+        ("drop-attempts", "drop-attempts try2 --keep try2-1"),
+        reply="attempts:AttemptsDroppedReply",
     ),
     Command(
         "try-begin",

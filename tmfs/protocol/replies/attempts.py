@@ -52,6 +52,11 @@ class AttemptsReply(TypedDict):
     attempts: list[AttemptFacts]
     # Every try that still has forks, newest first.
     tries: list[str]
+
+
+class AttemptsDroppedReply(TypedDict):
+    """The forks that were dropped."""
+
     dropped: list[str]
 
 
