@@ -124,7 +124,12 @@ def _judge_part(chain: list[GitChange], taken: set[int], now: bytes | None, fact
     later = [change for change in chain if change.id > own[0].id and change.id not in taken]
     if doubtful := next((change for change in own if not change.is_certain), None):
         why = Why.MIXED if doubtful.how is How.MIXED else Why.UNOBSERVED
-        return AlreadyOut(own) if now == own[0].before else Left(why, own)
+        if now == own[0].before:
+            return AlreadyOut(own)
+        # Whoever made it, it would have to stay if others have gone on from it.
+        if now != own[-1].after:
+            return Left(Why.OVERTAKEN, own, later[-1] if later else None)
+        return (facts.holder(own, now) if now and _holds_commits(part, now) else None) or Left(why, own)
     # Choosing a branch, or staging, is the user's own act even if it ends where the agent's did.
     is_choice = part.kind is PartKind.STAGED or (part.kind is PartKind.REF and part.name == layout.HEAD)
     for change in reversed(own):
@@ -136,9 +141,13 @@ def _judge_part(chain: list[GitChange], taken: set[int], now: bytes | None, fact
             )
         else:
             value = merged
-    if part.kind is PartKind.REF and now and is_id(now) and value != now and not is_of_operation(part):
+    if now and value != now and _holds_commits(part, now):
         return facts.holder(own, now) or PutBack(value, own)
     return PutBack(value, own)
+
+
+def _holds_commits(part: Part, value: bytes) -> bool:
+    return part.kind is PartKind.REF and is_id(value) and not is_of_operation(part)
 
 
 class _Coupling:

@@ -202,16 +202,34 @@ def _command(plan: GitPlan, part: Part, verdict: Left) -> str | None:
     if part.kind is PartKind.STAGED:
         names = [p.name for p, v in plan.verdicts.items() if p[:2] == part[:2] and isinstance(v, Left)]
         return f"{git} reset -q -- {' '.join(_quoted(b':(top,literal)' + name) for name in sorted(names))}"
-    if part.kind is not PartKind.REF or is_of_operation(part):
+    return _ref_command(plan, part, old) if part.kind is PartKind.REF and not is_of_operation(part) else None
+
+
+def _ref_command(plan: GitPlan, part: Part, old: bytes | None) -> str | None:
+    """The command keeps what is staged, and leaves a branch alone if it has moved again."""
+    git, head = _git_in(part.directory), Part(part.directory, PartKind.REF, layout.HEAD)
+    present = returning = plan.now.get(head)
+    if isinstance(verdict := plan.verdicts.get(head), Left):
+        if verdict.why is not Why.UNOBSERVED:
+            return None
+        returning = verdict.changes[0].before
+    branches = {reading.branch_of(present), reading.branch_of(returning)}
+    own = [plan.verdicts.get(part._replace(name=branch)) for branch in branches if branch]
+    # Any other ref may have been moved from another worktree.
+    if part.name not in (layout.HEAD, *branches) or any(
+        isinstance(v, Left) and v.why is not Why.UNOBSERVED for v in own
+    ):
         return None
-    if branch := reading.branch_of(old):
-        return f"{git} symbolic-ref {_quoted(part.name)} {_quoted(branch)} && {git} reset -q"
-    now, head = plan.now.get(part), plan.now.get(Part(part.directory, PartKind.REF, layout.HEAD))
-    if old is None:
-        return f"{git} update-ref -d {_quoted(part.name)}"
-    if part.name in (layout.HEAD, reading.branch_of(head)) and reading.is_id(now):
-        return f"{git} reset -q {old.decode()}"
-    return f"{git} update-ref --no-deref {_quoted(part.name)} {old.decode()}"
+    name, target = _quoted(part.name), _quoted(reading.branch_of(old) or old or b"")
+    index = (
+        f"{git} read-tree -m -i HEAD {target} && "
+        if old and part.name in (layout.HEAD, reading.branch_of(returning))
+        else ""
+    )
+    if reading.branch_of(old):
+        return f"{index}{git} symbolic-ref {name} {target}"
+    expected = "" if part == head else " " + _quoted(plan.now.get(part, b""))
+    return f"{index}{git} update-ref --no-deref {f'{name} {target}' if old else f'-d {name}'}{expected}"
 
 
 def _git_in(directory: bytes) -> str:

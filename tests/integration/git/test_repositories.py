@@ -99,6 +99,16 @@ def test_a_linked_worktree(spaces, tmp_path):
         space.human(left["command"])
     assert space.human("git status --porcelain --branch; git branch --list third") == "## side\n"
 
+    space.agent("echo x > a; git commit -qam x; echo y > b; git add b")
+    space.human("echo mine > mine; git add mine")
+    for left in space.do("undo")["left"]:
+        space.human(left["command"])
+    assert space.human("git status --porcelain; git log --format=%s") == "A  mine\nfirst\n"
+
+    space.agent("echo x > a; git commit -qm x a")
+    space.human("git commit -qm mine")
+    assert [left["command"] for left in space.do("undo")["left"]] == [None]
+
 
 def test_a_sparse_checkout(spaces):
     space = spaces({"in/a": "a", "skipped/b": "b"}, mount=None)
