@@ -128,8 +128,10 @@ class FileCase:
         if not taken or taken[0].start < self._moment or taken[0].rows[0].restore is not None:
             return None
         was_used = self._live.version is not None or self._wanted != self._baseline
-        is_first = history.state(taken[0].start).version is None
-        return taken[0] if was_used and is_first and self._wanted <= history.in_effect else None
+        # A temporary name that the work made and gave up again is no file of the work's.
+        before, after = history.state(taken[0].start).version, history.state(taken[0].end).version
+        is_made = before is None and after is not None
+        return taken[0] if was_used and is_made and self._wanted <= history.in_effect else None
 
     def _is_shelved(self) -> bool:
         later = (self._history.changes[id] for id in self._wanted - self._baseline)

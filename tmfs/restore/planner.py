@@ -210,12 +210,14 @@ class _Planner:
     def _by_path(self) -> dict[bytes, Verdict]:
         """Paths that stay for the same reason share the verdict of their directory."""
         verdicts = dict(sorted((track.path, verdict) for track, verdict in self._verdicts.items()))
+        # Finishing such a directory gives back only its name, so what is in it needs its own advice.
+        renamed = {t.path for t in self._verdicts if t.children and self._was_renamed_by_others(t)}
         crowds: dict[tuple[bytes, object], list[bytes]] = defaultdict(list)
         for path, verdict in verdicts.items():
             if not isinstance(verdict, Left) or verdict.path != path or not path:
                 continue
             above = verdicts.get(split(path)[0])
-            if isinstance(above, Left) and above[1:] == verdict[1:]:
+            if isinstance(above, Left) and above[1:] == verdict[1:] and above.path not in renamed:
                 verdicts[path] = above
             elif (top := self._facts.ignored_top(path)) and is_directory(self._facts.live(top)):
                 crowds[top, verdict[2:]].append(path)

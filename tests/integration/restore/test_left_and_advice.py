@@ -213,3 +213,21 @@ def test_the_redo_works_from_a_directory_that_the_undo_removed(space):
     space.agent("mkdir new; echo x > new/a")
     space.human(f"cd new; {shlex.join(TMFS)} undo; {shlex.join(TMFS)} redo r1")
     assert space.texts()["new/a"] == "x\n"
+
+
+def test_a_temporary_name_does_not_make_a_later_file_part_of_the_work(spaces):
+    space = spaces({".gitignore": "*.log\n", "a": "old\n"})
+    space.agent("echo new > draft; mv draft a")
+    space.human("echo mine > draft; mv draft mine.log")
+    assert space.do("undo")["left"] == []
+    assert (space.texts()["a"], space.texts()["mine.log"]) == ("old\n", "mine\n")
+
+
+def test_an_edit_inside_a_directory_that_stays_renamed_has_its_own_advice(spaces):
+    space = spaces({"old/a": "a\n"})
+    start = space.checkpoint()
+    space.human("mv old new; echo mine > new/a")
+    left = left_of(space.do("restore", start, "--preserve-hand-edits"))
+    assert set(left) == {"new", "new/a"}
+    follow(space, left["new/a"])
+    assert space.texts()["new/a"] == "a\n"
