@@ -1,5 +1,6 @@
 """The processes around a hook: the agent that ran it, and the agent's other children."""
 
+import itertools
 import os
 import time
 from contextlib import suppress
@@ -12,7 +13,12 @@ _LONGEST_WAIT_SECONDS = 5
 
 
 def _runs_this_hook(pid: int) -> bool:
-    return f" -m {MODULE} ".encode() in processes.read(pid, "cmdline").replace(b"\0", b" ")
+    """Whether it is the hook, or a shell or wrapper that runs it. An agent's prompt may merely quote the line."""
+    line, words = f" -m {MODULE} ".encode(), processes.read(pid, "cmdline").split(b"\0")
+    return any(
+        (flag == b"-m" and word == MODULE.encode()) or (flag in (b"-c", b"-lc", b"-ec") and line in word)
+        for flag, word in itertools.pairwise(words)
+    )
 
 
 def agent() -> int:
