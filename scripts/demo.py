@@ -51,6 +51,11 @@ def show(project, dsh):
     say("Turn 2: it cleans up with a shell command, and takes ignored files with it.")
     dsh.turn(session, "Clean up", [bash("rm -rf data .env; sed -i 's/1 + TAX/1 - TAX/' prices.py")])
     shell(project, "ls -A")
+    damaged = {".gitignore", "README.md", "notes.md", "prices.py"}
+    if contents(project).keys() != damaged or "1 - TAX" not in contents(project)["prices.py"]:
+        sys.exit(
+            "The agent's commands did not run, so there is nothing to undo. `tmfs doctor` tries its sandbox."
+        )
     say("Meanwhile you edit a file by hand.")
     shell(project, "echo 'Call the bank.' >> notes.md")
     say("Who did what?")

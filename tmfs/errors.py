@@ -1,5 +1,6 @@
 """The one error family that reaches users."""
 
+import errno
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,8 +31,7 @@ class TmfsError(Exception):
 
 def from_os_error(error: OSError) -> TmfsError:
     where = f" ({error.filename!r})" if isinstance(error.filename, str | bytes) else ""
-    return TmfsError(
-        "IO_ERROR",
-        f"{error.strerror or error}{where}.",
-        "Check the free space and permissions of the workspace and the state directory, then try again.",
-    )
+    hint = "Check the free space and permissions of the workspace and the state directory, then try again."
+    if error.errno in (errno.EROFS, errno.EPERM):
+        hint = f"An agent's sandbox keeps tmfs from its state: if this is one, use your own terminal. {hint}"
+    return TmfsError("IO_ERROR", f"{error.strerror or error}{where}.", hint)

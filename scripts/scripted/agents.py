@@ -19,10 +19,12 @@ class Agent:
         self.program, self.cwd, self.home = str(program), Path(cwd), Path(home)
         self.model = Model()
         self.turns = 0
+        self.session = None
         # No key or setting of the user's gets in, and the proxy keeps any other request on loopback.
         self.env = {name: os.environ[name] for name in ("PATH", "TMFS_STATE_DIR") if name in os.environ}
         self.env |= {"HOME": str(home), "SHELL": "/bin/bash", "NO_PROXY": "127.0.0.1"}
         self.env |= {"HTTPS_PROXY": self.model.url, "HTTP_PROXY": self.model.url}
+        self.env["PATH"] = f"{os.path.dirname(self.program)}:{self.env['PATH']}"
         self.settings = self.home / f".{self.name}"
         self.settings.mkdir(parents=True, exist_ok=True)
         self.configure()
@@ -95,7 +97,8 @@ model_providers.scripted = {{ name = "scripted", base_url = "{self.model.url}", 
 
     def arguments(self, text):
         # There is no terminal in which to approve the hooks, and the only ones here are tmfs's.
-        return ["exec", "--dangerously-bypass-hook-trust", *(["resume", "--last"] * bool(self.turns)), text]
+        resume = ["resume", self.session or "--last"] * bool(self.turns)
+        return ["exec", "--dangerously-bypass-hook-trust", *resume, text]
 
     def shell(self, command, **more):
         return "exec_command", {"cmd": command, "login": False, **more}

@@ -39,6 +39,8 @@ def translate(agent: str, payload: Json) -> Json | None:
     event: Json = {"kind": kind, "agent": agent, "session": session, "pid": family.agent(), "worker": worker}
     if protocol.interruption and not worker and (path := _text(payload, "transcript_path")):
         event["transcript"] = {"path": path, "interruption": protocol.interruption}
+    if kind in ("prompt", "stop"):
+        event["mark"] = _text(payload, "prompt_id") or _text(payload, "turn_id") or None
     if kind == "prompt":
         prompt = _text(payload, "prompt")
         # Claude Code submits the news that a background task has ended as if it were a prompt.

@@ -65,6 +65,8 @@ class _Session:
         known = workspace.ledger.turns.session(self._id)
         if known and known.workspace != workspace.name:  # resumed in a fork
             self._id = f"{workspace.name}:{self._id}"
+            known = workspace.ledger.turns.session(self._id)
+        self._timeline = known.timeline if known else self._id
         self._worker = event.worker or self._id
 
     def take(self) -> list[str]:
@@ -79,10 +81,12 @@ class _Session:
         elif event.kind == "idle":
             self._abort(self._calls())
         elif event.kind == "stop" and turn:
-            ended = lifecycle.end_turn(workspace, turn.id, Outcome(event.outcome), error=event.error)
+            ended = lifecycle.end_turn(
+                workspace, turn.id, Outcome(event.outcome), error=event.error, answer=event.mark
+            )
             notices = list(filter(None, [lifecycle.gap_warning(workspace, ended)]))
         elif event.kind == "exit" and (turn or self._calls(any_worker=True)):
-            close(workspace, self._id, "The agent's session ended.")
+            close(workspace, self._timeline, "The agent's session ended.")
         if turn and event.transcript and event.kind in ("prompt", "call") and turn.id not in _watched_turns:
             _watched_turns.add(turn.id)
             watch = _InterruptionWatch(workspace, turn.id, event.transcript)
@@ -94,7 +98,7 @@ class _Session:
         return next((t for t in turns if t.session == self._id and (t.pid, t.started) == self._agent), None)
 
     def _calls(self, *, any_worker: bool = False) -> list[Call]:
-        calls = _running_calls(self._workspace, self._id)
+        calls = _running_calls(self._workspace, self._timeline)
         return [c for c in calls if c.pid == self._agent.pid and (any_worker or c.worker == self._worker)]
 
     def _abort(self, calls: list[Call]) -> None:
@@ -104,7 +108,7 @@ class _Session:
     def _begin_turn(self, prompt: str) -> tuple[Turn, list[str]]:
         info = SessionInfo(self._id, self._event.agent)
         return lifecycle.begin_turn(
-            self._project, self._workspaces, self._workspace, info, prompt, self._agent
+            self._project, self._workspaces, self._workspace, info, prompt, self._agent, self._event.mark
         )
 
     def _turn_for_stray_call(self) -> Turn:
@@ -113,7 +117,7 @@ class _Session:
         That happens when a subagent outlives its turn, and when another hook refuses the agent's stop.
         """
         turns = self._workspace.ledger.turns
-        last = turns.turn(turns.position(self._id).turn)
+        last = turns.turn(turns.position(self._timeline).turn)
         if self._event.worker and last and (last.pid, last.started) == self._agent:
             return last
         turn, notices = self._begin_turn("(continued)")

@@ -51,8 +51,9 @@ def begin_turn(
     info: SessionInfo,
     prompt: str,
     agent: Process,
+    answer: str | None = None,
 ) -> tuple[Turn, list[str]]:
-    """Take the opening checkpoint. Also returns what the model should be told."""
+    """Take the opening checkpoint. Also returns what the model should be told. `answer` is as for `end_turn`."""
     turns = workspace.ledger.turns
     with workspace.lock:
         mounting.ensure(workspace)
@@ -88,6 +89,7 @@ def begin_turn(
                     pid=agent.pid,
                     started=agent.started,
                     opening=opening,
+                    answer=answer and storable(answer),
                 )
             )
             workspace.record_checkpoint(snapshot, CheckpointKind.TURN_START, turn=begun.id)
@@ -125,7 +127,7 @@ def end_turn(
             error=error and redacted(error),
             closing=closing.id,
             question=question and storable(question),
-            answer=answer and storable(answer),
+            answer=storable(answer) if answer else turn.answer,
         )
         workspace.ledger.turns.finish(turn)
         position = Position(id, turn.session, turn.anchor if anchor is None else anchor)

@@ -3,7 +3,7 @@
 import functools
 
 from tmfs.ledger.events import Writer
-from tmfs.ledger.turns import Call, Outcome, Turns
+from tmfs.ledger.turns import Call, Outcome, Turn, Turns
 from tmfs.ledger.writes import Author, Evidence, Writes
 from tmfs.paths import split, within
 from tmfs.system import processes, stamps
@@ -22,6 +22,7 @@ class Attribution:
         self._writes = writes
         self._known: dict[int, tuple[int, Call | None]] = {}
         self._call_with_stamp = functools.cache(turns.call_with_stamp)
+        self._calls_named = functools.cache(turns.calls_named)
 
     @functools.cached_property
     def _running(self) -> list[Call]:
@@ -36,7 +37,19 @@ class Attribution:
         id, stamped = self._known[writer.number]
         calls = self._running if stamped is None else self._nested_in(stamped)
         author = self._by_descent(calls, writer, id, path) or self._stamp_author(stamped, id)
-        return author or Author(Evidence.FOREIGN, id)
+        return author or self._in_kept_shell(writer, id) or Author(Evidence.FOREIGN, id)
+
+    def _in_kept_shell(self, writer: Writer, id: int) -> Author | None:
+        """Codex types into the shells of earlier turns with no hook. Each still carries its first call's name."""
+        hint = writer.session_hint or ""
+        if not hint.startswith(stamps.CALL_HINT_PREFIX):
+            return None
+        for call in self._calls_named(hint.removeprefix(stamps.CALL_HINT_PREFIX)):
+            agent = Process(call.pid, call.started)
+            for turn in self._live_turns if agent in writer.lineage else ():
+                if (turn.session, Process(turn.pid, turn.started)) == (call.worker, agent):
+                    return Author(Evidence.DESCENT, id, turn.id)
+        return None
 
     def _nested_in(self, outer: Call) -> list[Call]:
         """The running calls of any agent that `outer` started. They say more about a write than `outer` does."""
@@ -56,15 +69,29 @@ class Attribution:
             return None
         return Author(Evidence.DESCENT, id, named[0].turn, named[0].id if len(named) == 1 else None)
 
-    def without_mount(self) -> Author:
-        """With no mount the writer is unknown, so a change is a turn's if that was the only one running."""
-        turns = [t for t in self._turns.running_turns() if processes.is_running(Process(t.pid, t.started))]
-        running = {call.turn for call in self._running} or {turn.id for turn in turns}
-        if len(running) != 1 or not turns:
+    def without_mount(self, path: bytes | None = None) -> Author:
+        """With no mount the writer is unknown. A change is a turn's if only that turn's calls could have made it.
+
+        A call that names its targets writes nothing else, and a background job may write anything.
+        """
+        calls = [
+            call
+            for call in self._running
+            if not call.targets or (path and (_is_aimed_at(call, path) or _is_draft_of_target(call, path)))
+        ]
+        turns = {call.turn for call in calls} or self._turns_with_jobs
+        if len(turns) != 1 or not self._live_turns:
             return Author(Evidence.UNOBSERVED)
-        calls = _innermost(self._running)
-        call = calls[0].id if len(calls) == 1 else None
-        return Author(Evidence.TURN, None, running.pop(), call)
+        calls = _innermost(calls)
+        return Author(Evidence.TURN, None, min(turns), calls[0].id if len(calls) == 1 else None)
+
+    @functools.cached_property
+    def _live_turns(self) -> list[Turn]:
+        return [t for t in self._turns.running_turns() if processes.is_running(Process(t.pid, t.started))]
+
+    @functools.cached_property
+    def _turns_with_jobs(self) -> set[int]:
+        return {t.id for t in self._live_turns if any(call.background for call in self._turns.calls_of(t.id))}
 
 
 def stamps_of(writer: Writer) -> tuple[str, ...]:

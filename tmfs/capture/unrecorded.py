@@ -69,10 +69,11 @@ class Unrecorded:
         renamed_from, retold = self._renames(changes, rowless, tree)
         self._ledger.writes.remove(row for rows in retold.values() for row in rows)
         untold = [change for change in changes if change.path in rowless or change.path in retold]
-        author = (
-            Attribution(self._ledger.turns, self._ledger.writes).without_mount() if unwatched else _UNKNOWN
-        )
-        rows = [(write, author) for write in renames.writes_for(untold, renamed_from, now)]
+        attribution = Attribution(self._ledger.turns, self._ledger.writes)
+        rows = [
+            (write, attribution.without_mount(write.path) if unwatched else _UNKNOWN)
+            for write in renames.writes_for(untold, renamed_from, now)
+        ]
         for change in changes:
             path, op = change.path, op_of(change)
             if path in self.aliases:

@@ -69,7 +69,25 @@ class Terminal:
                 if self._progress_shown and sys.stderr.isatty():
                     print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         withheld.update(reply["data"].get("keyVariables", ()))
-        return Answer(reply["data"], reply["text"], int(reply["data"].get("ok") is False))
+        answer = Answer(reply["data"], reply["text"], int(reply["data"].get("ok") is False))
+        return self._with_conversation(answer, directory) if answer.data.get("forkPoint") else answer
+
+    def _with_conversation(self, restored: Answer, directory: str) -> Answer:
+        """Take the conversation back too. The files are restored by now, so a failure is only reported."""
+        from tmfs.cli import conversations
+
+        point = restored.data["forkPoint"]
+        try:
+            forked = conversations.fork(point, directory)
+            in_session = self.request._replace(session=restored.data["session"], directory=directory)
+            Terminal(in_session).command("continue-in", new=forked.session)
+        except (conversations.NotForked, TmfsError) as error:
+            more: dict[str, object] = {"notForked": str(error)}
+            line = f"The conversation stays where it is, since it could not be forked: {error}"
+        else:
+            more = {"session": forked.session, "forked": True, "resume": forked.command}
+            line = f"To go on from the end of turn {point['turn']} in the conversation too: {forked.command}"
+        return Answer(restored.data | more, f"{restored.text}\n{printable(line)}")
 
     def _show_progress(self, count: int) -> None:
         if sys.stderr.isatty():

@@ -9,6 +9,7 @@ import trio
 
 from tmfs.agents import authors
 from tmfs.agents.hosts import Host
+from tmfs.agents.neighbours import Announcer
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
 from tmfs.commands.dispatch import dispatch
@@ -31,6 +32,7 @@ class Service:
         self.project = project
         self.workspaces = workspaces
         self._dashboard = dashboard
+        self._announcer = Announcer(workspaces.main)
         self._signs = Signs(workspaces.main)
         self._signs.update()
         # There is one for each open connection, the newest last.
@@ -62,6 +64,7 @@ class Service:
                 yield self.workspace(name)
             finally:
                 self._signs.update()
+                self._announcer.update()
 
     def run(
         self,

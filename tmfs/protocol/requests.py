@@ -70,6 +70,8 @@ class Event(msgspec.Struct, frozen=True):
     error: str | None = None
     # The process that the call left running on purpose.
     job: Number | None = None
+    # The agent's own id of the prompt or turn, by which it can fork the conversation there.
+    mark: str | None = None
 
 
 class _Request(msgspec.Struct, forbid_unknown_fields=True):

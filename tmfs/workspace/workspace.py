@@ -12,6 +12,7 @@ import msgspec
 from tmfs.capture import net_changes, own_writes, unseen
 from tmfs.capture.attribution import Attribution
 from tmfs.capture.capturer import Capturer, Snapshot
+from tmfs.capture.guests import Guests
 from tmfs.capture.trackers import Barrier, Tracker
 from tmfs.errors import TmfsError
 from tmfs.fs.launch import Launch, Layers
@@ -50,6 +51,7 @@ class Workspace:
         self.lock = project.lock
         self.ledger = project.ledger.of(name)
         self.tracker = Tracker()
+        self.guests = Guests(self.ledger)
         self.last_barrier = Barrier()
         # Set from a barrier that reports lost writes until the ledger has taken note, which a full disk delays.
         self._has_lost_writes = False
@@ -211,7 +213,7 @@ class Workspace:
                 write = msgspec.structs.replace(write, op=op, other=None)
             if write.before.is_quarantined:
                 kept.append(write.before.data)
-            rows.append((write, attribution.of(writer, write.path)))
+            rows.append((write, self.guests.claim(attribution.of(writer, write.path), writer, write.time)))
         return rows
 
     def capture(self) -> Snapshot:

@@ -216,6 +216,10 @@ def test_codex_patches_and_overlapping_shells(space):
     codex.send("Interrupt")
     assert [author(space, path)[1] for path in ("notes.txt", "my notes", "one")] == ["retry", "retry", "one"]
     assert space.do("list")["checkpoints"][0]["outcome"] == "aborted"
+    # Typing into a shell of an earlier turn has no hook.
+    codex.send("UserPromptSubmit", prompt="go on")
+    space.human("touch typed", os.environ | {"CODEX_TOOL_CALL_ID": "two"})
+    assert author(space, "typed") == (2, None)
 
 
 def test_nothing_happens_where_tmfs_is_not_tracking(spaces, tmp_path):
@@ -225,9 +229,13 @@ def test_nothing_happens_where_tmfs_is_not_tracking(spaces, tmp_path):
     assert not (tmp_path / "state").exists()
     space.do("mount", "--no-mount")
     agent.send("UserPromptSubmit", prompt="x")
-    (space / "made").touch()
+    (space / "between").touch()
+    agent.tool("PreToolUse", "Write", "write", {"file_path": "new/made"})
+    space.human("mkdir new; touch new/made beside")
+    agent.tool("PostToolUse", "Write", "write", {})
     agent.send("Stop")
-    assert author(space, "made") == (1, None)
+    assert author(space, "new/made") == (1, "write")
+    assert author(space, "between") == author(space, "beside") == (None, None)
     space.cli("unmount")
     with open(space.state.log) as log:
         log.read()

@@ -3,6 +3,7 @@
 The suite runs Codex. `TEST_AGENTS=claude,codex,gemini` runs all three.
 """
 
+import json
 import os
 import subprocess
 
@@ -74,3 +75,22 @@ def test_edits_and_shell_commands_are_attributed_and_taken_back(agent, space):
     space.do("undo", "2", "--delete-new-ignored")
     (space / "mine").unlink()
     assert space.exact() == before
+
+
+def test_undo_forks_the_conversation(agent, space):
+    if agent.name == "gemini":
+        pytest.skip("Gemini CLI cannot fork a conversation at a message")
+    turn(agent, "KEPT", [agent.shell("touch kept")])
+    turn(agent, "UNDONE", [agent.shell("touch undone")])
+    asked = len(agent.model.received)
+    done = json.loads(space.cli("--json", "undo", env=agent.env).stdout)
+    assert done["resume"].split()[-1] == done["session"] and len(agent.model.received) == asked
+    agent.session = done["session"]
+    turn(agent, "AFTER", [agent.shell("touch after")])
+    said = agent.model.last_conversation()
+    assert "KEPT" in said and "UNDONE" not in said
+    assert space.do("blame", "after")["writes"][0]["turn"] == 2
+    failed = space.cli("undo", env=agent.env | {"PATH": "/nowhere"})
+    assert failed.returncode == 0 and "could not be forked" in failed.stdout
+    space.do("undo")
+    assert not {"kept", "undone", "after"} & space.texts().keys()

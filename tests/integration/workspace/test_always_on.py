@@ -121,3 +121,19 @@ def test_pnpm_keeps_its_store_on_the_mount(spaces, tmp_path):
     assert space.cli("run", "--", "pnpm", "store", "path").stdout == path.decode()
     (space / ".npmrc").write_text(f"store-dir={tmp_path}/chosen\n")
     assert space.cli("run", "--", "pnpm", "store", "path").stdout.startswith(f"{tmp_path}/chosen")
+
+
+def test_a_turn_that_writes_in_two_projects_is_named_in_both(spaces):
+    front, back = spaces(), spaces(name="back")
+    back.human("echo mine >> notes.txt")
+    before = back.exact()
+    front.agent("touch alone")
+    assert back.do("turns")["turns"] == []
+    front.agent(f"touch here; cd {back.path}; echo agent >> notes.txt; rm .env; echo x > app.py")
+    back.human("touch later")
+    assert str(front.path) in back.do("turns")["turns"][0]["prompt"]
+    (command,) = front.do("undo")["elsewhere"].values()
+    assert cli(*shlex.split(command)[1:], cwd="/").returncode == 0
+    (back / "later").unlink()
+    assert back.exact() == before
+    assert front.do("undo")["elsewhere"] == {}

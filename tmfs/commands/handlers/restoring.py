@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tmfs.agents import neighbours
 from tmfs.commands.context import Context
+from tmfs.commands.handlers import fork_points
 from tmfs.commands.render import restore_reports, versions
-from tmfs.commands.render.text import Reply
+from tmfs.commands.render.text import YELLOW, Reply, Styled
 from tmfs.errors import TmfsError
 from tmfs.ledger.restores import Restore, RestoreCommand
 from tmfs.ledger.text import storable
@@ -160,4 +162,12 @@ def restore_by(
         with procedure.previewed(context.project, context.workspace, request) as made:
             return restore_reports.previewed(context, made, previews.issue(made))
     restored = procedure.restore(context.project, context.workspace, request, context.orchestrator.host_of)
-    return restore_reports.done(context, restored)
+    reply = restore_reports.done(context, restored)
+    reply.data["forkPoint"] = fork_points.after(context.ledger, restored.plan.selection)
+    if restored.plan.selection.command in (RestoreCommand.UNDO, RestoreCommand.REVERT):
+        reply.data["elsewhere"] = neighbours.written_by(
+            context.project.state, restored.plan.selection.turns or ()
+        )
+    for path, command in reply.data["elsewhere"].items():
+        reply.line(Styled(YELLOW, f"That work also wrote in {path}, where `{command}` takes it back."))
+    return reply

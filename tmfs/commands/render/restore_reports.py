@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from tmfs.agents.authors import short_session
+from tmfs.capture.guests import GUEST
 from tmfs.commands.context import Context
 from tmfs.commands.render import changes, effects
 from tmfs.commands.render.checkpoints import first_line
@@ -260,6 +261,10 @@ def done(context: Context, restored: Restored) -> Reply[RestoredReply]:
             id=outcome.result.name,
             session=session,
             forked=forked,
+            forkPoint=None,
+            resume=None,
+            notForked=None,
+            elsewhere={},
             **facts,
         )
     )
@@ -267,7 +272,7 @@ def done(context: Context, restored: Restored) -> Reply[RestoredReply]:
     reply.line(Styled(BOLD, summary), Styled(CYAN, f" Continue in {session}" if forked else ""))
     _list_plan(reply, plan, shown, facts)
     owner = context.ledger.turns.session(session) if session and not forked else None
-    if owner and owner.agent != RUN and shown:
+    if owner and owner.agent not in (RUN, GUEST) and shown:
         reply.line(Styled(DIM, "The model is told of this with its next prompt."))
     back = context.spell(f"redo {outcome.name}")
     return reply.line(Styled(DIM, f"Rescue checkpoint {outcome.rescue.name}; `{back}` takes this back."))

@@ -1,6 +1,6 @@
 """Running agents under tmfs."""
 
-from tmfs.commands.spec import PROVIDED, Command, Parameter
+from tmfs.commands.spec import PROVIDED, Command, Parameter, Repeat
 
 COMMANDS: tuple[Command, ...] = (
     Command(
@@ -61,6 +61,30 @@ COMMANDS: tuple[Command, ...] = (
         details="Use it if `undo` says that a session is still working when it is not. No file changes.",
         in_agent=False,
         reply="conversations:EndTurnReply",
+    ),
+    Command(
+        "continue-in",
+        "Go on with the conversation in a session that its agent has forked",
+        "tmfs.commands.handlers.fork_points:continue_in",
+        (Parameter("new", "SESSION", "the agent's id of it"),),
+        listed=False,
+        reply="tracking:ContinueReply",
+    ),
+    Command(
+        "visit",
+        "Hear which turns are running in another project",
+        "tmfs.commands.handlers.visits:visit",
+        (Parameter("project", "PROJECT", "the name of its state"), Parameter("visits", "JSON", "the turns")),
+        listed=False,
+        reply="tracking:VisitReply",
+    ),
+    Command(
+        "visited",
+        "Say whether turns of another project wrote here",
+        "tmfs.commands.handlers.visits:visited",
+        (Parameter("keys", "KEY", "a turn, as `visit` named it", repeat=Repeat.AT_LEAST_ONCE),),
+        listed=False,
+        reply="tracking:VisitReply",
     ),
     Command(
         "completion",

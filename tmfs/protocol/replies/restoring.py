@@ -54,6 +54,15 @@ class PreviewReply(PlanFacts):
     preserveHandEdits: bool
 
 
+class ForkPoint(TypedDict):
+    """Where an agent that tmfs knows by its hooks can fork its conversation: after the turn that it calls `mark`."""
+
+    agent: str
+    session: str
+    mark: str
+    turn: int
+
+
 class RestoredReply(PlanFacts):
     """A finished restore, whose own id is `restore`. `rescue` is the checkpoint just before it, and `id` the one just after."""
 
@@ -64,6 +73,12 @@ class RestoredReply(PlanFacts):
     id: str
     session: str | None
     forked: bool
+    forkPoint: ForkPoint | None
+    # In a terminal, the command that resumes the conversation from there, or why there is none.
+    resume: str | None
+    notForked: str | None
+    # For each other project that the turns wrote in, the command that takes that back.
+    elsewhere: dict[str, str]
 
 
 class VersionFacts(TypedDict):

@@ -91,3 +91,16 @@ class NoWorkspaceStatus(TypedDict):
 
 
 StatusReply = WorkspaceStatus | NoWorkspaceStatus
+
+
+class ContinueReply(TypedDict):
+    """The session in which a conversation now goes on."""
+
+    session: str
+
+
+class VisitReply(TypedDict):
+    """A project, and the command that takes out what another project's turns wrote in it, if they did."""
+
+    path: str
+    command: str | None
