@@ -12,6 +12,7 @@ from tmfs.paths import without_surrogates
 _LONGEST_TEXT = 4000
 _MOST_TARGETS = 10_000
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path")
+_IN_PROCESS_TOOLS = ("EnterWorktree", "ExitWorktree")
 _PATCHED_PATH = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)[ \t\r]*$"
 # Codex's sandbox makes and removes these around each patch, to mount over them.
 _SANDBOX_PLACEHOLDERS = [".agents", ".aws", ".codex", ".git"]
@@ -47,6 +48,7 @@ def translate(agent: str, payload: Json) -> Json | None:
         event |= {"prompt": prompt, "joins": prompt.startswith("<task-notification>")}
     elif kind == "call":
         event |= {"call": _call(payload), "solitary_tool": protocol.solitary_tool}
+        event["in_process"] = event["call"]["tool"] in _IN_PROCESS_TOOLS
     elif kind == "result":
         event |= {"call": _call(payload), **_ENDINGS[agent](payload, event["pid"])}
     elif name == "StopFailure":

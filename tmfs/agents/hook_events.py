@@ -131,7 +131,9 @@ class _Session:
             self._abort([c for c in running if c.tool == self._event.solitary_tool and c.parent is None])
             name = info.name or f"call_{os.urandom(4).hex()}"
             info = msgspec.structs.replace(info, name=name, worker=self._worker)
-            lifecycle.begin_call(self._workspace, turn.id, info, self._agent)
+            lifecycle.begin_call(
+                self._workspace, turn.id, info, self._agent, in_process=self._event.in_process
+            )
         return turn
 
     def _end_call(self, info: CallInfo) -> None:

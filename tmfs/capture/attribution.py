@@ -9,6 +9,9 @@ from tmfs.paths import split, within
 from tmfs.system import processes, stamps
 from tmfs.system.processes import Process
 
+# Claude Code itself makes these when it runs a shell command in its sandbox.
+_SANDBOX_DIRECTORIES = (b".claude", b".cc-writes")
+
 
 class Attribution:
     """Finds the authors of one batch of writes. Make a new one for each batch.
@@ -133,7 +136,7 @@ def _fits(call: Call, writer: Writer, path: bytes) -> bool:
     if call.targets:
         return _is_aimed_at(call, path) or (depth == 0 and _is_draft_of_target(call, path))
     if depth == 0:
-        return call.stamp.startswith(stamps.IN_PROCESS_PREFIX)
+        return call.stamp.startswith(stamps.IN_PROCESS_PREFIX) or split(path)[1] in _SANDBOX_DIRECTORIES
     if hint and not hint.startswith(stamps.CALL_HINT_PREFIX):
         return hint == call.worker
     # An older child of the agent, such as a terminal that it opened for the user, is not this call's.

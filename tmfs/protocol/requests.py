@@ -66,6 +66,8 @@ class Event(msgspec.Struct, frozen=True):
     call: CallInfo | None = None
     # A call of this tool is over when the worker's next call begins.
     solitary_tool: str = ""
+    # The agent's own process does the call's work, in places that its arguments do not name.
+    in_process: bool = False
     outcome: Ending = "success"
     error: str | None = None
     # The process that the call left running on purpose.

@@ -275,3 +275,21 @@ hook.main()
     finally:
         os.kill(pid, signal.SIGCONT)
     assert "no answer" in json.loads(output)["systemMessage"]
+
+
+def test_claudes_sandbox_and_worktrees(claude, space):
+    before = space.exact()
+    claude.tool("PreToolUse", "EnterWorktree", "enter", {"name": "w"})
+    space.human("git worktree add -q .claude/worktrees/w")
+    (space / ".git/worktrees/w/CLAUDE_BASE").write_text("by the agent's own process")
+    claude.tool("PostToolUse", "EnterWorktree", "enter", {})
+    claude.tool("PreToolUse", "Bash", "shell", {"command": "touch made"})
+    (space / ".claude/.cc-writes").mkdir()
+    space.human('bwrap --dev-bind / / --ro-bind /dev/null "$PWD/.bashrc" touch made')
+    (space / ".bashrc").unlink()
+    claude.tool("PostToolUse", "Bash", "shell", {})
+    claude.send("Stop")
+    assert space.do("tool-mutations")["mutations"][-1]["paths"] == [".claude/.cc-writes", "made"]
+    assert space.do("unattributed")["changes"] == []
+    space.do("undo")
+    assert space.exact() == before and space.human("git worktree list").count("\n") == 1

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tmfs.agents.authors import Authors, shorten
+from tmfs.agents.placeholders import without_placeholders
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.dashboard_calls import listed_calls
 from tmfs.commands.handlers.line_blame import line_blame, split_place
@@ -132,6 +133,7 @@ def _period(context: Context, name: str | None) -> _Period:
     # Without an id, the period runs up to now.
     end = closing.captured if closing and name is not None else live.position
     rows = workspace.ledger.writes.between_or_of_turn(start, end, checkpoint.turn)
+    rows = without_placeholders(workspace.ledger.writes, rows)
     return _Period(label, checkpoint, turn, rows, end, closing.tree if closing else live.tree)
 
 
