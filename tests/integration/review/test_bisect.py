@@ -97,6 +97,8 @@ def test_hand_edits_restores_and_work_that_is_out_of_effect(space):
     space.do("revert", "--call", first)
     found = culprit(space)
     assert found["call"] == second
+    [hunk] = space.do("show", "--call", second)["hunks"]
+    assert f"[hunk {hunk['id']}]\n+BUG" in space.cli("bisect", "--", *NO_BUG).stdout
     follow(space, found)
 
     restore = space.do("revert", "--turn", 1)["restore"]

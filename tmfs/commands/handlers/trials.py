@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tmfs.commands.context import Context
+from tmfs.commands.handlers.show import show
 from tmfs.commands.render import culprits
 from tmfs.commands.render.text import Reply
 from tmfs.errors import TmfsError
-from tmfs.protocol.replies.trials import BisectReply, Place, TrialEndedReply, TrialReply
+from tmfs.protocol.replies.review import ShowReply
+from tmfs.protocol.replies.trials import BisectReply, Culprit, Place, TrialEndedReply, TrialReply
 from tmfs.protocol.verdicts import Verdict
 from tmfs.review import trials
 from tmfs.review.bisection import Bisection, Step
@@ -16,6 +18,9 @@ from tmfs.review.moments import Moment, Unbuildable, Versions, present
 from tmfs.review.throwaway import Throwaway
 from tmfs.review.trials import Trial
 from tmfs.workspace.fork import make_readable
+
+# A longer diff is only summed up.
+_MOST_DIFF_LINES = 400
 
 
 def begin_exec(context: Context, checkpoint: str) -> Reply[TrialReply]:
@@ -105,8 +110,16 @@ def _conclude(context: Context, trial: Trial, steps: list[Step]) -> Reply[TrialR
     culprit = None if suspects[1:] else suspects[0]
     result = BisectReply(ok=culprit is not None, culprit=culprit, suspects=suspects, steps=trial.steps)
     reply = _reply(context, trial, None, result)
-    culprits.show(reply, result)
+    culprits.show(reply, result, _own_diff(context, culprit) if culprit else None)
     return reply
+
+
+def _own_diff(context: Context, culprit: Culprit) -> Reply[ShowReply] | None:
+    """A call is shown as `show` does it, with the ids by which its hunks can be reverted."""
+    if culprit["kind"] != culprits.Origin.CALL:
+        return None
+    is_long = sum(change.get("diff", "").count("\n") for change in culprit["changes"]) > _MOST_DIFF_LINES
+    return show(context._replace(session_name=culprit["session"]), call=culprit["call"], stat=is_long)
 
 
 def _reply(

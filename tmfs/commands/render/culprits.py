@@ -121,7 +121,7 @@ def _changes(context: Context, versions: Versions, step: Step) -> list[ChangeFac
     return changes
 
 
-def show(reply: Reply[object], result: BisectReply) -> None:
+def show(reply: Reply[object], result: BisectReply, own_diff: Reply[object] | None) -> None:
     if (culprit := result["culprit"]) is None:
         reply.line(Styled(BOLD, "The moments between these were skipped, so it could be any of them:"))
         for suspect in result["suspects"]:
@@ -131,10 +131,23 @@ def show(reply: Reply[object], result: BisectReply) -> None:
         Styled(BOLD, f"It first fails after {_headline(culprit)}."),
         f" That took {plural(result['steps'], 'run')}.",
     )
-    doer = {Origin.CALL: "Call", Origin.HAND_EDIT: "Program"}.get(Origin(culprit["kind"]))
-    rows = {"Session": culprit["session"], "Prompt": culprit["prompt"], doer: culprit["summary"]}
-    if shown := [(Styled(DIM, label), _first_line(text)) for label, text in rows.items() if label and text]:
-        reply.table(shown, "  ")
+    if culprit["summary"] and culprit["kind"] != Origin.RESTORE:
+        reply.line("    ", _first_line(culprit["summary"]))
+    if own_diff:
+        reply.line().extend(own_diff)
+    else:
+        _show_changes(reply, culprit)
+    if culprit["revert"]:
+        reply.line().line("To take it out: ", Styled(CYAN, culprit["revert"]))
+    else:
+        reply.line().line(
+            f"No one command takes out just this. The files before it are in {culprit['good']}."
+        )
+
+
+def _show_changes(reply: Reply[object], culprit: Culprit) -> None:
+    if culprit["prompt"]:
+        reply.line(Styled(DIM, f"The prompt, in {culprit['session']}: "), _first_line(culprit["prompt"]))
     for change in culprit["changes"][:_MOST_FILES]:
         reply.line()
         if "diff" in change:
@@ -145,12 +158,6 @@ def show(reply: Reply[object], result: BisectReply) -> None:
             )
     if (more := len(culprit["changes"]) - _MOST_FILES) > 0:
         reply.line(Styled(DIM, f"and {plural(more, 'more file')}"))
-    if culprit["revert"]:
-        reply.line().line("To take it out: ", Styled(CYAN, culprit["revert"]))
-    else:
-        reply.line().line(
-            f"No one command takes out just this. The files before it are in {culprit['good']}."
-        )
 
 
 def _headline(culprit: Culprit) -> str:

@@ -42,6 +42,10 @@ class Reply(Generic[_Data]):
         self._lines.append([_safe(part) for part in parts])
         return self
 
+    def extend(self, other: "Reply[object]") -> None:
+        """Add the words of another reply."""
+        self._lines += other._lines
+
     def verbatim(self, style: str, text: str) -> None:
         """Add a line of a file. A final CR is kept, since it is harmless there and a diff needs it to apply."""
         body = text.removesuffix("\r")
