@@ -245,7 +245,9 @@ class Quarantine:
 
     def _whole(self, name: bytes, size: int, modified: int) -> Iterator[bytes]:
         with self._opened(name) as (descriptor, seal), open(descriptor, "rb", closefd=False) as file:
-            if modified and name.endswith(_LINK) and os.fstat(descriptor).st_mtime_ns != modified:
+            # A backup made with tar keeps only whole seconds.
+            unchanged = (modified, modified - modified % 10**9)
+            if modified and name.endswith(_LINK) and os.fstat(descriptor).st_mtime_ns not in unchanged:
                 raise NotKept("it has since been changed through another hard link")
             yield from seal.open_stream(file, name) if seal else files.read_chunks(descriptor, size)
 
