@@ -17,7 +17,7 @@ KEY = {"STORE_FIXTURE_KEY": "not a secret"}
 START = {
     "a.txt": trees.lines(),
     "src/b": "b\n",
-    ".gitignore": ".env\n",
+    ".gitignore": ".env\n*.bin\n",
     ".env": "kept\n",
     b"caf\xe9": "bytes",
 }
@@ -28,6 +28,17 @@ def summary(path):
         name: [mode, None if content is None else os.fsdecode(content)]
         for name, (mode, content) in trees.exact(path).items()
     }
+
+
+def make_later_work(space, engine):
+    """What format 2 added: overwritten ranges of a large file, and an agent's work in a repository."""
+    space.human("head -c 1100K /dev/zero > large.bin")
+    before = space.checkpoint()
+    space.agent("printf patched | dd of=large.bin bs=1 seek=5000 conv=notrunc status=none", session="later")
+    space.human("rm large.bin")
+    if engine == "git":
+        space.agent("git add a.txt; git -c user.name=a -c user.email=a commit -qm agent", session="later")
+    return {"large": before}
 
 
 def make(top, engine):
@@ -53,6 +64,7 @@ def make(top, engine):
     ids = os.listdir(space / ".tm/checkpoints")
     expected["checkpoints"] = {id: summary(space / ".tm/checkpoints" / id) for id in ids}
     space.do("prune")  # which removes nothing, and shortens the ledger's log
+    expected["later"] = make_later_work(space, engine)
     space.checkpoint()
     # Killed, so that the spool, the intake log and the ledger's log are in the archive too.
     state, servers = space.state, [fork.pid("fileServer"), space.pid("fileServer")]
