@@ -5,29 +5,27 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from tmfs.ledger.ledger import Ledger
-from tmfs.ledger.turns import RUN
+from tmfs.ledger.turns import RUN, program_of, programs_only
 from tmfs.ledger.writes import Author, Evidence, WriteRow
 from tmfs.protocol.replies.common import AuthorFacts
 from tmfs.protocol.replies.history import WriteFacts
 
 _LONGEST_COMMAND = 60
-_programs_only = ContextVar("programs_only", default=False)
 
 
 @contextmanager
 def naming_programs_only() -> Iterator[None]:
-    """In this thread, leave out the arguments of commands that were no agent's.
+    """In this thread, leave out the arguments of commands that were no agent's, those of `tmfs run` too.
 
-    This is for output that an agent logs. The user's `sed -i s/old/NEW-KEY/ .env` would tell what is in the file.
+    This is for text that may leave the machine. The user's `sed -i s/old/NEW-KEY/ .env` would tell what is in the file.
     """
-    token = _programs_only.set(True)
+    token = programs_only.set(True)
     try:
         yield
     finally:
-        _programs_only.reset(token)
+        programs_only.reset(token)
 
 
 def shorten(text: str, length: int) -> str:
@@ -80,8 +78,8 @@ class Authors:
 
     def _look_up(self, author: Author) -> AuthorFacts:
         pid, command = self._ledger.writes.process(author.writer)
-        if command and author.turn is None and _programs_only.get():
-            command = command.partition(" ")[0]
+        if command and self._ledger.turns.hides_arguments(author.turn):
+            command = program_of(command)
         if restore := self._ledger.restores.find(author.restore):
             command = f"tmfs {restore.command}"
         turn = self.turn(author.turn)

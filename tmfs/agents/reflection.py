@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from tmfs.agents.authors import shorten
+from tmfs.agents.authors import naming_programs_only, shorten
 from tmfs.agents.turn_paths import changed_paths
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.effects import Effect
@@ -71,6 +71,7 @@ class Advisor:
             lines += [f"- {e.adapter}, {shorten(e.operation, 140)}: {shorten(e.failure, 140)}" for e in left]
         return "\n".join(map(printable, lines))
 
+    @naming_programs_only()
     def for_model(
         self, checkpoint: Checkpoint, timeline: str | None = None, position: Position | None = None
     ) -> str | None:

@@ -89,6 +89,6 @@ def left_behind(
         for turn in sorted(turns)
         for call in ledger.turns.calls_of(turn)
         if (calls is None or call.id in calls) and not call.targets
-        for command in remote_commands(call.summary)
+        for command in remote_commands(ledger.turns.whole_summary(call))
     ]
     return LeftBehind(declared, suspected)

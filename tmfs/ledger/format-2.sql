@@ -49,3 +49,8 @@ CREATE TABLE git_restores (
     workspace TEXT NOT NULL,
     steps BLOB NOT NULL
 );
+
+CREATE TABLE exposures (
+    checkpoint INTEGER PRIMARY KEY,
+    paths BLOB NOT NULL
+);

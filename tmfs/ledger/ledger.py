@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.effects import Effects
+from tmfs.ledger.exposures import Exposures
 from tmfs.ledger.git_history import GitHistory
 from tmfs.ledger.maintenance import Maintenance
 from tmfs.ledger.plans import Plans
@@ -34,6 +35,7 @@ class Ledger:
         self.project = ProjectRecord(database)
         self.workspaces = WorkspaceRows(database)
         self.effects = Effects(database)
+        self.exposures = Exposures(database)
         self.maintenance = Maintenance(database)
 
     def of(self, workspace: str) -> "Ledger":

@@ -252,3 +252,9 @@ CREATE TABLE git_restores (
     workspace TEXT NOT NULL,
     steps BLOB NOT NULL             -- msgpack
 );
+
+-- The files of a checkpoint that must stay on this machine. A prune adds the rows, since it removes the evidence.
+CREATE TABLE exposures (
+    checkpoint INTEGER PRIMARY KEY,
+    paths BLOB NOT NULL             -- msgpack
+);

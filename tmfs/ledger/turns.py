@@ -3,6 +3,7 @@
 import enum
 import time
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,10 @@ from tmfs.ledger.database import Database, subtree_bounds
 
 # The agent's name in the sessions of `tmfs run`, and the tool's name in their calls.
 RUN = "run"
+# The agent's name in the sessions of the Python API, whose turns have such a call too.
+_PYTHON = "python"
+# While this is set, a command that the user gave to `tmfs run` is read as its program's name alone.
+programs_only = ContextVar("programs_only", default=False)
 
 _CALLS = "SELECT calls.* FROM calls CROSS JOIN turns ON turn = turns.id WHERE workspace = ?"
 
@@ -98,14 +103,8 @@ class Position(NamedTuple):
     anchor: int | None
 
 
-def _turn(*columns: Any) -> Turn:
-    turn = Turn(*columns)
-    return turn._replace(outcome=Outcome(turn.outcome))
-
-
-def _call(*columns: Any) -> Call:
-    call = Call(*columns)
-    return call._replace(outcome=Outcome(call.outcome))
+def program_of(command: str) -> str:
+    return command.partition(" ")[0]
 
 
 class Turns:
@@ -114,6 +113,25 @@ class Turns:
     def __init__(self, database: Database, workspace: str) -> None:
         self._db = database
         self._workspace = workspace
+
+    def _turn(self, *columns: Any) -> Turn:
+        turn = Turn(*columns)
+        prompt = program_of(turn.prompt) if self.hides_arguments(turn.id) else turn.prompt
+        return turn._replace(outcome=Outcome(turn.outcome), prompt=prompt)
+
+    def _call(self, *columns: Any) -> Call:
+        call = Call(*columns)
+        summary = program_of(call.summary) if self.hides_arguments(call.turn) else call.summary
+        return call._replace(outcome=Outcome(call.outcome), summary=summary)
+
+    def hides_arguments(self, turn: int | None) -> bool:
+        """Whether `programs_only` is set, and this is no turn or one of `tmfs run`, which may use any session."""
+        if not programs_only.get():
+            return False
+        sql = """SELECT agent = ?2 OR (agent != ?3 AND EXISTS (
+            SELECT 1 FROM calls WHERE turn = ?1 AND tool = ?2 AND name = ?2 || '_' || ?1
+        )) FROM turns JOIN sessions ON sessions.id = session WHERE turns.id = ?1"""
+        return turn is None or bool(self._db.value(sql, turn, RUN, _PYTHON))
 
     # Sessions and conversations
 
@@ -162,16 +180,16 @@ class Turns:
     # Turns
 
     def turn(self, id: int | None) -> Turn | None:
-        return self._db.first(_turn, "SELECT * FROM turns WHERE id = ?", id)
+        return self._db.first(self._turn, "SELECT * FROM turns WHERE id = ?", id)
 
     def turn_with_message(self, message: str) -> Turn | None:
         """The turn whose first or last message has this id."""
         sql = "SELECT * FROM turns WHERE ?1 IN (question, answer) ORDER BY id DESC"
-        return self._db.first(_turn, sql, message)
+        return self._db.first(self._turn, sql, message)
 
     def starting_at(self, id: int | None) -> list[Turn]:
         """The turn with this id and all later ones, in every workspace."""
-        return self._db.all(_turn, "SELECT * FROM turns WHERE id >= ?", id)
+        return self._db.all(self._turn, "SELECT * FROM turns WHERE id >= ?", id)
 
     def lineage(self, last: int | None) -> Iterator[Turn]:
         """A turn and those before it in its conversation, newest first."""
@@ -204,14 +222,14 @@ class Turns:
         return set(self._db.all(int, sql, self._workspace))
 
     def of_timeline(self, timeline: str) -> list[Turn]:
-        return self._db.all(_turn, "SELECT * FROM turns WHERE timeline = ? ORDER BY id", timeline)
+        return self._db.all(self._turn, "SELECT * FROM turns WHERE timeline = ? ORDER BY id", timeline)
 
     def has_turns(self, timeline: str) -> bool:
         return self._db.value("SELECT 1 FROM turns WHERE timeline = ? LIMIT 1", timeline) is not None
 
     def running_turns(self) -> list[Turn]:
         sql = "SELECT * FROM turns WHERE workspace = ? AND outcome = 'running'"
-        return self._db.all(_turn, sql, self._workspace)
+        return self._db.all(self._turn, sql, self._workspace)
 
     def add(self, turn: Turn) -> Turn:
         """Store a turn under a new id, and return it with that id."""
@@ -254,24 +272,28 @@ class Turns:
             WHERE workspace = ?2 AND line.number != ?3
         ) SELECT turns.* FROM line JOIN turns USING (id) WHERE line.number = ?3"""
         last = self.position(timeline).turn if timeline else None
-        return self._db.first(_turn, sql, last, self._workspace, number)
+        return self._db.first(self._turn, sql, last, self._workspace, number)
 
     # Calls
 
     def call(self, id: int | None) -> Call | None:
-        return self._db.first(_call, "SELECT * FROM calls WHERE id = ?", id)
+        return self._db.first(self._call, "SELECT * FROM calls WHERE id = ?", id)
 
     def call_with_stamp(self, stamp: str) -> Call | None:
-        return self._db.first(_call, f"{_CALLS} AND stamp = ?", self._workspace, stamp)
+        return self._db.first(self._call, f"{_CALLS} AND stamp = ?", self._workspace, stamp)
 
     def calls_named(self, name: str) -> list[Call]:
-        return sorted(self._db.all(_call, f"{_CALLS} AND name = ?", self._workspace, name))
+        return sorted(self._db.all(self._call, f"{_CALLS} AND name = ?", self._workspace, name))
 
     def calls_of(self, turn: int) -> list[Call]:
-        return self._db.all(_call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
+        return self._db.all(self._call, "SELECT * FROM calls WHERE turn = ? ORDER BY id", turn)
+
+    def whole_summary(self, call: Call) -> str:
+        """A call's summary whatever `programs_only` says. It is to be examined, and not shown."""
+        return str(self._db.value("SELECT summary FROM calls WHERE id = ?", call.id))
 
     def running_calls(self) -> list[Call]:
-        return sorted(self._db.all(_call, f"{_CALLS} AND calls.outcome = 'running'", self._workspace))
+        return sorted(self._db.all(self._call, f"{_CALLS} AND calls.outcome = 'running'", self._workspace))
 
     def add_call(self, call: Call) -> Call:
         """Store a call under a new id, and return it with that id."""

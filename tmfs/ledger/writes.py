@@ -133,6 +133,11 @@ class Writes:
         """The writes after `position`, up to and including `last`."""
         return self._db.all(_row, f"{_SINCE} AND id <= ? ORDER BY id", position, self._workspace, last)
 
+    def arrivals_between(self, position: int, last: int) -> list[WriteRow]:
+        """Like `between`, for the writes that gave a file or directory the name `path` from the name `other`."""
+        sql = f"{_SINCE} AND id <= ? AND op IN ('rename', 'link') AND other IS NOT NULL ORDER BY id"
+        return self._db.all(_row, sql, position, self._workspace, last)
+
     def between_or_of_turn(self, position: int, last: int, turn: int | None) -> list[WriteRow]:
         """Like `between`, plus what a turn's background jobs wrote later."""
         sql = f"{_SINCE} AND (id <= ? OR turn = ?) ORDER BY id"

@@ -32,6 +32,7 @@ from tmfs.store import trees
 from tmfs.store.entry import Entry, Kind
 from tmfs.store.quarantine import Quarantine
 from tmfs.system.fault_points import Point, reach
+from tmfs.workspace.private_files import no_longer_ignored
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
@@ -196,6 +197,7 @@ def carry_out(
     with ledger.transaction():
         result = workspace.checkpoint(CheckpointKind(selection.command), merged=selection.merged)
         ledger.restores.set_result(restore.id, result.id)
+    plan.notes += no_longer_ignored(project.engine, rescue, result)
     return Outcome(restore.name, rescue, result, position)
 
 

@@ -16,6 +16,7 @@ from tmfs.store.engine import Roots
 from tmfs.system.fault_points import Point, reach
 from tmfs.upkeep import eviction
 from tmfs.upkeep.eviction import Room
+from tmfs.workspace.private_files import PrivateFiles
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 
@@ -130,7 +131,9 @@ def remove(project: Project, workspaces: Workspaces, removal: Removal, *, repack
     workspaces.take_pending_writes()  # the spool refers to objects and kept files too
     with ledger.transaction():
         kept_before = _quarantined(ledger)
+        exposed = PrivateFiles(project).of_every_checkpoint()
         ledger.maintenance.remove_checkpoints(removal.checkpoints)
+        ledger.exposures.remember(exposed)
         for name, horizon in removal.horizons.items():
             ledger.maintenance.remove_writes(name, horizon)
         ledger.git.remove_unreachable()

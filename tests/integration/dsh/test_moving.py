@@ -132,6 +132,9 @@ def test_no_ignored_content_reaches_the_log_or_the_model(project, dsh):
     exposed = project.do("list")["checkpoints"][1]["id"]
     for line in (f"diff {exposed}", "diff c1", "undo --preview", "undo 2 --preview"):
         assert dsh.slash(session, f"/tm-{line}")["kind"] == "success", line
+    project.cli("run", "--", "sh", "-c", "echo NEVER-SEND-4 >> key.log; exit 1")
+    for line in ("blame key.log", "list 50", "tree 50", "reflection", "recover key.log --list", "preview c1"):
+        assert dsh.slash(session, f"/tm-{line}")["kind"] == "success", line
     dsh.turn(session, "SEND THE LOG", "Fine.")
     assert "-visible-line" in dsh.model.received and "are not shown here" in dsh.model.received
     assert "NEVER-SEND" not in dsh.model.received

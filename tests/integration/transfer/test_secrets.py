@@ -62,3 +62,41 @@ def test_a_file_that_a_turn_exposed_stays_out_of_exports(either_engine, tmp_path
     space.human("echo '!.env' >> .gitignore")
     assert space.do("export", space.checkpoint(), tmp_path / "by-hand")["withheld"] == []
     assert (tmp_path / "by-hand/.env").read_text() == "TOKEN=1\n"
+
+
+def logged(space, name, line=""):
+    """The text of a `/tm-*` command, as an agent would log it."""
+    session = {"id": "agent", "agent": "test"}
+    with space.connect() as connection:
+        params = {"name": name, "line": line, "cwd": str(space.path), "session": session, "logged": True}
+        return connection.call("slash", **params)["text"]
+
+
+def test_a_restore_a_rename_or_the_users_own_command_gives_no_secret_away(space, tmp_path):
+    space.human(
+        "echo SECRET-1 > .env; echo SECRET-2 > data/a.csv; echo SECRET-3 > late.log; echo open > draft"
+    )
+    base = space.checkpoint()
+    space.agent("printf 'local\\ndraft\\n' >> .gitignore")
+    space.human("echo SECRET-4 > local")
+    assert "No longer ignored, so Git may commit: draft, local" in space.text("undo")
+    space.agent(
+        "echo built > data/tmp; mv data/tmp built; mv .env env.1; mv data conf",
+        "mkdir old; mv env.1 old/env; mv old older; sed -i s/1/5/ older/env",
+    )
+    space.human("mv late.log late")
+    shown = logged(space, "diff", base)
+    assert "+built" in shown and "SECRET" not in shown
+
+    space.cli("run", "--", "sh", "-c", "echo SECRET-6 >> my.log; exit 1")
+    space.do("undo", "--session", "run")
+    assert "SECRET-6" in space.text("blame", "my.log")
+    shown = [logged(space, *line) for line in (("blame", "my.log"), ("tree", "50"), ("reflection", base))]
+    assert "run turn 1: sh (pid" in shown[0] and "SECRET" not in str(shown)
+
+    exposed = ["conf", "late", "local", "older/env"]
+    space.do("export", "latest", tmp_path / "all.bundle", "--all")
+    assert b"SECRET" not in objects_of(tmp_path / "all.bundle")
+    assert space.do("export", "latest", tmp_path / "plain")["withheld"] == exposed
+    space.do("prune", "0")
+    assert space.do("export", space.checkpoint(), tmp_path / "pruned")["withheld"] == exposed

@@ -2,6 +2,7 @@
 
 import os
 
+from tmfs.agents.authors import naming_programs_only
 from tmfs.commands.context import Context
 from tmfs.commands.render.checkpoints import show_incomplete
 from tmfs.commands.render.text import CYAN, YELLOW, Reply, Styled, plural
@@ -33,7 +34,8 @@ def export(
     reply = Reply(ExportReply(path=path, id=chosen.name, withheld=list(map(os.fsdecode, withheld))))
     with staged(context.workspaces, path, context.pid) as partial:
         if is_bundle:
-            bundles.write(workspace.ledger, workspace.engine, checkpoints, partial)
+            with naming_programs_only():
+                bundles.write(workspace.ledger, workspace.engine, checkpoints, partial)
             reply.data["checkpoints"], what = len(checkpoints), plural(len(checkpoints), "checkpoint")
         else:
             count = archives.write(
@@ -42,7 +44,11 @@ def export(
             reply.data["files"], what = count, f"{chosen.name}, {plural(count, 'file')},"
     reply.line(f"Exported {what} to {path}")
     if withheld:
-        reply.line(Styled(YELLOW, "Left out, since they were ignored until a turn made them visible:"))
+        reply.line(
+            Styled(
+                YELLOW, "Left out, since they were ignored until a turn, a restore or a rename exposed them:"
+            )
+        )
         reply.table([(each,) for each in withheld], "  ")
         reply.line("Add --with-ignored to export them too.")
     show_incomplete(reply, chosen)

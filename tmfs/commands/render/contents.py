@@ -19,10 +19,9 @@ class Contents:
         """`checkpoints` are those that the changes lead from or to, besides the live files."""
         self._private: set[bytes] = set()
         if context.logged:
-            known = [*checkpoints, *filter(None, [context.ledger.checkpoints.latest()])]
-            live = context.workspace.capture().tree
-            private = PrivateFiles(context.project).among((sides.path for sides in found), known, live)
-            # The same bytes under another name, as after `mv .env env.old`, are no less secret.
+            paths = [sides.path for sides in found]
+            private = PrivateFiles(context.project).among_live(paths, checkpoints, context.workspace)
+            # The same bytes under another name, as after `cp .env env.old`, are no less secret.
             ids = {sides.path: _ids(context.workspace.engine, sides) for sides in found}
             secret = {id for path in private for id in ids[path]}
             self._private = {path for path in ids if not secret.isdisjoint(ids[path])}
