@@ -125,8 +125,8 @@ def test_no_ignored_content_reaches_the_log_or_the_model(project, dsh):
         assert dsh.slash(session, f"/tm-{line}")["kind"] == "success", line
     dsh.turn(session, "SEND THE LOG", "Fine.")
 
-    offer = re.search(r"/tm-rewind … --plan \w+", dsh.slash(session, f"/tm-preview {base}")["text"])[0]
-    session = next_session(dsh.slash(session, offer.replace("…", base)))
+    offer = re.search(r"/tm-rewind c\d+ --plan \w+", dsh.slash(session, f"/tm-preview {base}")["text"])[0]
+    session = next_session(dsh.slash(session, offer))
     dsh.turn(session, "EXPOSE", [bash("echo dist > .gitignore")])
     dsh.turn(session, "DELETE AGAIN", [bash("rm .env")])
     exposed = project.do("list")["checkpoints"][1]["id"]
