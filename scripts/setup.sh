@@ -42,9 +42,10 @@ setup() {
   PATH=$checkout/.venv/bin:$PATH
 }
 
-# The tests use the newest Git beside the system's, for reftable and SHA-256 repositories, and jj.
+# The tests use the newest Git beside the system's, for reftable and SHA-256 repositories, and jj, zsh and fish.
 install_test_tools() {
   local tools=$checkout/.tools/git
+  install_system_packages zsh fish
   [[ -x $tools/bin/git && -x $tools/bin/jj ]] && return
   command -v micromamba >/dev/null || { echo "The tests need micromamba, to install Git and jj." >&2; return 1; }
   echo "Installing Git and jj from conda-forge into $tools"

@@ -53,6 +53,7 @@ export class Sessions {
 
   /** Return the `SessionInfo` of tmfs/protocol/requests.py. */
   describe(agent) {
+    if (!agent.session.snapshotEvents) throw new Error('This DSH is too old: tmfs needs 0.1.5 or later.')
     const { id, parentSession } = agent.session.header
     const last = agent.session.snapshotEvents().findLast(({ type }) => type === 'turn/end')
     const host = this.#ctx.get('sessionController') ? 'fork' : 'hold'

@@ -13,7 +13,7 @@ from tm_plugin.hooks.document import Document
 from tm_plugin.hooks.protocols import MODULE, PROTOCOLS
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.errors import TmfsError
-from tmfs.system import files
+from tmfs.system import agent_settings, files
 
 _NEW_FILE = "{\n}\n"
 _ALIASES = {"claude-code": "claude", "gemini-cli": "gemini", "codex-cli": "codex"}
@@ -121,8 +121,7 @@ def hooks(terminal: Terminal, action: str, agent: str, settings: str | None = No
             f"tmfs has no hooks for {agent!r}.",
             f"Choose from {', '.join(PROTOCOLS)}. Any other agent works with `tmfs run -- COMMAND`.",
         )
-    home = os.environ.get(protocol.home_variable) or protocol.default_home
-    path = Path(os.path.expanduser(settings or f"{home}/{protocol.settings}"))
+    path = Path(os.path.expanduser(settings or agent_settings.hooks_file(agent)))
     file = Settings(Path(os.path.expanduser(terminal.request.directory or "."), path).absolute())
     if action == "install":
         file.install(agent)

@@ -1,8 +1,10 @@
-"""What differs between the agents: where their settings are, and what they call things."""
+"""What differs between the agents: what they call things, and how they run hooks."""
 
 from typing import NamedTuple
 
-MODULE = "tm_plugin.hooks"
+from tmfs.system.agent_settings import HOOK_MODULE
+
+MODULE = HOOK_MODULE
 # A hook gives up by itself, before the agent has to end it.
 HOOK_SECONDS = 25
 _AGENT_WAITS_SECONDS = HOOK_SECONDS + 5
@@ -14,10 +16,6 @@ class Protocol(NamedTuple):
     """How one agent configures and calls its hooks."""
 
     title: str
-    # The settings file is at `settings`, below the directory in this variable or else the default one.
-    home_variable: str
-    default_home: str
-    settings: str
     # The agent's events, each with its `Event.kind` of tmfs.protocol.requests.
     events: dict[str, str]
     # Tools that need no checkpoint. One that starts a subagent is among them: the subagent's calls are reported.
@@ -48,9 +46,6 @@ _COMMON_EVENTS = {
 PROTOCOLS = {
     "claude": Protocol(
         "Claude Code",
-        "CLAUDE_CONFIG_DIR",
-        "~/.claude",
-        "settings.json",
         _COMMON_EVENTS | {"PostToolUseFailure": "result", "PostToolBatch": "idle", "StopFailure": "stop"},
         "Read Glob Grep LSP WebFetch WebSearch ToolSearch TodoWrite AskUserQuestion Agent Task TaskCreate "
         "TaskGet TaskList TaskUpdate TaskOutput ListAgents SendMessage EnterPlanMode ExitPlanMode",
@@ -60,9 +55,6 @@ PROTOCOLS = {
     ),
     "codex": Protocol(
         "Codex",
-        "CODEX_HOME",
-        "~/.codex",
-        "hooks.json",
         _COMMON_EVENTS | {"Interrupt": "stop"},
         "view_image update_plan web_search request_user_input spawn_agent wait_agent send_input close_agent",
         "Start Codex and trust them in /hooks: until then it skips them.",
@@ -70,9 +62,6 @@ PROTOCOLS = {
     ),
     "gemini": Protocol(
         "Gemini CLI",
-        "GEMINI_CLI_HOME",
-        "~",
-        ".gemini/settings.json",
         {
             "BeforeAgent": "prompt",
             "BeforeTool": "call",
@@ -82,7 +71,7 @@ PROTOCOLS = {
         },
         "read_file read_many_files list_directory glob grep_search web_fetch google_web_search write_todos "
         "update_topic ask_user invoke_agent activate_skill list_background_processes read_background_output",
-        "Restart Gemini CLI if it is running.",
+        "Restart Gemini CLI if it is running. It skips them in any folder that you have not trusted, a fork too.",
         project_variable="GEMINI_PROJECT_DIR",
         interruption='"type":"info","content":"Request cancelled."',
         timeouts_per_second=1000,

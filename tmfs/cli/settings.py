@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from tmfs import configuration
+from tmfs import client, configuration
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.commands.handlers import config as configuring
 from tmfs.commands.render.text import Reply
@@ -43,7 +43,8 @@ def attach_plugin(terminal: Terminal, settings: str) -> Answer:
 def doctor(terminal: Terminal, error: TmfsError) -> Answer:
     from tmfs.commands.handlers import doctor as diagnosis  # This imports as much as an orchestrator does.
 
-    return _answer(terminal, diagnosis.without_orchestrator(_state(terminal), error))
+    directory = client.resolve_directory(terminal.request.directory)
+    return _answer(terminal, diagnosis.without_orchestrator(_state(terminal), directory, error))
 
 
 def fsck(terminal: Terminal, error: TmfsError) -> Answer:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tmfs.ledger.restores import Action, Step
-from tmfs.paths import join, split
+from tmfs.paths import is_staging, join, split
 from tmfs.restore import marks
 from tmfs.restore.content import Layers
 from tmfs.restore.sources import Interfered
@@ -49,7 +49,7 @@ class Applier:
         self._root = write_root
         self._steps = steps
         self._quarantine = quarantine
-        self.staging = Staging(workspace, write_root, staging)
+        self.staging = Staging(workspace, write_root, staging, steps)
         # For each step that patches a file, what to write. A rollback does not need it.
         self.patches: dict[int, Layers] = {}
 
@@ -100,10 +100,11 @@ class Applier:
     def sync_names(self) -> None:
         paths = {split(path)[0] for step in self._steps for path in (step.path, step.source)}
         statuses = (
-            (path, files.lstat_or_none(path, self._workspace.root)) for path in {*paths, self.staging.name}
+            (path, files.lstat_or_none(path, self._workspace.root))
+            for path in {*paths, *self.staging.directories}
         )
-        self._workspace.sync(
-            [path or b"." for path, status in statuses if status and _is_readable_directory(status)]
+        self.staging.sync_directories(
+            path for path, status in statuses if status and _is_readable_directory(status)
         )
 
     def _is(self, path: bytes, expected: Entry) -> bool:
@@ -132,7 +133,7 @@ class Applier:
                         raise
                     _rename_without_flags(*old, *new)
         except Interfered:
-            raise Interfered(target if source.startswith(self.staging.name) else source) from None
+            raise Interfered(target if is_staging(source) else source) from None
 
     def _take(self, index: int, path: bytes) -> Operation:
         slot = self.staging.slot(index, OLD)

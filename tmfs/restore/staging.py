@@ -1,16 +1,21 @@
-"""The directory in the workspace where a restore's new files wait, and then the files that they displace."""
+"""The directory in the workspace where a restore's new files wait, and then the files that they displace.
+
+Each volume inside the workspace that the restore touches has one of its own, under the same name.
+"""
 
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from tmfs.ledger.restores import Action, Step
-from tmfs.paths import join, printable
+from tmfs.paths import join, printable, split
 from tmfs.restore import marks
 from tmfs.restore.steps import Job
 from tmfs.restore.versions import File
+from tmfs.restore.volumes import Volumes
 from tmfs.store.entry import Kind
 from tmfs.system import files
 from tmfs.system.fault_points import Point, reach
@@ -27,21 +32,24 @@ _ACLS = (b"system.posix_acl_access", b"system.posix_acl_default")
 class Staging:
     """Writes go through `write_root`, the mount, and reads to the real directory."""
 
-    def __init__(self, workspace: Workspace, write_root: int, name: bytes) -> None:
+    def __init__(self, workspace: Workspace, write_root: int, name: bytes, steps: Sequence[Step]) -> None:
         self._workspace = workspace
         self._root = write_root
-        self.name = name
+        volumes = Volumes(workspace.root)
+        self._of_step = [join(volumes.top_of(split(step.path)[0]), name) for step in steps]
+        self.directories = sorted({name, *self._of_step})
 
     def slot(self, index: int, kind: bytes) -> bytes:
-        return join(self.name, b"%d.%s" % (index, kind))
+        return join(self._of_step[index], b"%d.%s" % (index, kind))
 
     def holds(self, slot: bytes) -> bool:
         return files.lstat_or_none(slot, self._workspace.root) is not None
 
     def fill(self, jobs: Sequence[Job]) -> None:
         """Write out all new content. A damaged store or a full disk shows here, before anything has changed."""
-        os.mkdir(self.name, OWNER_ALL, dir_fd=self._root)
-        written = [self.name]
+        written = {directory: [directory] for directory in self.directories}
+        for directory in self.directories:
+            os.mkdir(directory, OWNER_ALL, dir_fd=self._root)
         for index, (step, new, _, _) in enumerate(jobs):
             slot = self.slot(index, NEW)
             if new is None or step.action is not Action.REPLACE:
@@ -50,12 +58,21 @@ class Staging:
                 os.symlink(new.content.whole(), slot, dir_fd=self._root)
             elif new.kind is Kind.FILE:
                 self._write(slot, new)
-                written.append(slot)
+                written[self._of_step[index]].append(slot)
             elif new.attributes and not (step.before and step.before.is_directory):
                 os.mkdir(slot, OWNER_ALL, dir_fd=self._root)
                 self._set_attributes(slot, new)
             reach(Point.FILE_STAGED)
-        self._workspace.sync(written)
+        for paths in written.values():
+            self._workspace.sync(paths)
+
+    def sync_directories(self, paths: Iterable[bytes]) -> None:
+        """Many are synced with one call for their whole file system, so each volume's go separately."""
+        volumes, groups = Volumes(self._workspace.root), defaultdict(list)
+        for path in paths:
+            groups[volumes.top_of(path)].append(path or b".")
+        for group in groups.values():
+            self._workspace.sync(group)
 
     def _write(self, slot: bytes, new: File) -> None:
         with files.opened(slot, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._root) as descriptor:
@@ -91,12 +108,20 @@ class Staging:
     def clear(
         self, steps: Sequence[Step], committed: bool, keep: Callable[[bytes, bytes], None] | None
     ) -> None:
-        """Remove the directory. Whatever in it is not kept elsewhere goes to `keep(slot, path)` first."""
+        """Remove the directories. Whatever in them is not kept elsewhere goes to `keep(slot, path)` first."""
+        for directory in filter(self.holds, self.directories):
+            self._clear(directory, steps, committed, keep)
+
+    def _clear(
+        self,
+        directory: bytes,
+        steps: Sequence[Step],
+        committed: bool,
+        keep: Callable[[bytes, bytes], None] | None,
+    ) -> None:
         root, engine = self._workspace.root, self._workspace.engine
-        if not self.holds(self.name):
-            return
-        for name, is_directory in files.list_directory(root, self.name).items():
-            slot, step = join(self.name, name), steps[int(name.partition(b".")[0])]
+        for name, is_directory in files.list_directory(root, directory).items():
+            slot, step = join(directory, name), steps[int(name.partition(b".")[0])]
             if step.action is Action.DISCARD and is_directory:
                 shutil.rmtree(slot, dir_fd=self._root)
                 continue
@@ -106,14 +131,15 @@ class Staging:
                 keep(slot, step.path)
             (os.rmdir if is_directory else os.unlink)(slot, dir_fd=self._root)
             reach(Point.SLOT_CLEARED)
-        with self._root_unlocked():
-            os.rmdir(self.name, dir_fd=self._root)
+        with self._unlocked(split(directory)[0]):
+            os.rmdir(directory, dir_fd=self._root)
 
     @contextmanager
-    def _root_unlocked(self) -> Iterator[None]:
-        mode = os.fstat(self._root).st_mode
-        if ~mode & OWNER_ALL:
-            os.fchmod(self._root, mode | OWNER_ALL)
-        yield
-        if ~mode & OWNER_ALL:
-            os.fchmod(self._root, mode)
+    def _unlocked(self, path: bytes) -> Iterator[None]:
+        with files.opened(path, files.DIRECTORY, self._root) if path else nullcontext(self._root) as top:
+            mode = os.fstat(top).st_mode
+            if ~mode & OWNER_ALL:
+                os.fchmod(top, mode | OWNER_ALL)
+            yield
+            if ~mode & OWNER_ALL:
+                os.fchmod(top, mode)

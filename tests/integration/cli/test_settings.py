@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 from scripted.dsh import Dsh
 from scripted.model import bash
 from support import CHECKOUT, trees
-from support.space import cli
+from support.space import TMFS, cli
 
 from tmfs import configuration
 from tmfs.errors import TmfsError
@@ -141,3 +142,26 @@ def test_doctor_gives_the_command_that_mends(space, tmp_path):
     assert not report["ok"] and fixes["speed"] == "tmfs config nativePaths out"
     space.human(fixes["permissions"])
     assert space.cli("doctor").returncode == 0
+
+
+def test_doctor_tries_what_it_finds(tmp_path):
+    """The programs are all there, and each refuses, as they do under AppArmor."""
+    for name, line in {
+        "fusermount3": "echo not here >&2; exit 1",
+        "bwrap": "exit 1",
+        "dsh": "echo 0.1.0",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / name).chmod(0o755)
+    for agent in ("claude", "codex"):
+        cli("hooks", "install", agent, cwd=tmp_path)
+    moved = tmp_path / "home/.codex/hooks.json"
+    moved.write_text(moved.read_text().replace("/bin/python", "/gone/python"))
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    # In a namespace of its own, not even root can mount without `fusermount3`.
+    command = ["unshare", "--map-user=1000", *TMFS, "--json", "doctor"]
+    checks = json.loads(subprocess.run(command, cwd=tmp_path, env=env, capture_output=True).stdout)["checks"]
+    problems = {check["name"]: check["detail"] for check in checks if check["status"] == "problem"}
+    assert problems.keys() == {"DSH", "mount", "sandbox", "hooks"}
+    assert "a trial in" in problems["mount"] and "codex" in problems["hooks"]
+    assert "claude's run" in [check["detail"] for check in checks] and not list(tmp_path.glob(".tmfs-*"))

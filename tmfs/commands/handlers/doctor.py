@@ -1,5 +1,6 @@
 """`doctor`: what stands between this machine and a good mount, and the command that mends each thing."""
 
+import json
 import os
 import re
 import shlex
@@ -24,8 +25,9 @@ from tmfs.settings import Settings
 from tmfs.state import State, state_home
 from tmfs.store import keyring, trees
 from tmfs.store.entry import Kind
-from tmfs.system import files, processes, programs
-from tmfs.workspace import mounting
+from tmfs.system import agent_settings, files, processes, programs
+from tmfs.upkeep import probes
+from tmfs.workspace import mounting, signs
 from tmfs.workspace.workspace import Workspace
 
 
@@ -39,6 +41,7 @@ class Verdict(StrEnum):
 
 
 _STYLES = {Verdict.OK: GREEN, Verdict.NOTE: DIM, Verdict.WARNING: YELLOW, Verdict.PROBLEM: RED}
+_OLDEST_DSH = (0, 1, 5)
 _TESTED_DSH = ("0.1.5", "0.2.1")
 _RECENT_WRITES = 200_000
 _BUSY_WRITES = 10_000
@@ -55,7 +58,12 @@ class Finding(NamedTuple):
 
 def doctor(context: Context) -> Reply[DoctorReply]:
     workspace, project = context.workspace, context.project
-    found = [*_machine(project.state, workspace), _plugin(context), *_busy_directories(workspace)]
+    found = [
+        *_machine(project.state, workspace),
+        *_tried(workspace.path, workspace),
+        _plugin(context),
+        *_busy_directories(workspace),
+    ]
     try:
         project.check_settings()
     except TmfsError as error:
@@ -70,8 +78,8 @@ def doctor(context: Context) -> Reply[DoctorReply]:
     return _reply(found)
 
 
-def without_orchestrator(state: State | None, error: TmfsError) -> Reply[DoctorReply]:
-    found = list(_machine(state, None))
+def without_orchestrator(state: State | None, directory: str, error: TmfsError) -> Reply[DoctorReply]:
+    found = [*_machine(state, None), *_tried(directory, None)]
     if error.code == "NOT_A_WORKSPACE":
         found.append(Finding("tracking", Verdict.NOTE, "this directory is not tracked", "tmfs mount"))
         try:
@@ -135,6 +143,57 @@ def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Findi
     yield from _dsh()
 
 
+def _tried(directory: str, workspace: Workspace | None) -> Iterator[Finding]:
+    yield _mount(directory, workspace)
+    if shutil.which("bwrap"):
+        failure, fix = (
+            probes.sandbox(),
+            "Let bwrap make user namespaces: on Ubuntu, with an AppArmor profile.",
+        )
+        yield _outcome("sandbox", failure, "bwrap runs a command", "agents' shell commands will fail", fix)
+    if workspace and workspace.find_repository():
+        failure, fix = probes.git_in(directory, signs.variables(workspace)), "git status"
+        yield _outcome("Git", failure, "it finds the repository", "it does not work here", fix)
+    for agent in agent_settings.AGENTS:
+        if line := _hook_line(agent_settings.hooks_file(agent)):
+            fix = f"tmfs hooks install {agent}"
+            yield _outcome("hooks", probes.hook(line), f"{agent}'s run", f"{agent}'s do not run", fix)
+        elif shutil.which(agent):
+            detail = f"{agent} is installed, and its user settings lack them"
+            yield Finding("hooks", Verdict.NOTE, detail, f"tmfs hooks install {agent}")
+
+
+def _outcome(name: str, failure: str | None, good: str, bad: str, fix: str) -> Finding:
+    return (
+        Finding(name, Verdict.PROBLEM, f"{bad}: {failure}", fix)
+        if failure
+        else Finding(name, Verdict.OK, good)
+    )
+
+
+def _mount(directory: str, workspace: Workspace | None) -> Finding:
+    if workspace and workspace.tracker.mount:
+        return Finding("mount", Verdict.OK, f"{directory} is mounted")
+    if workspace and workspace.ledger.record.read().mode is TrackingMode.NO_MOUNT:
+        return Finding("mount", Verdict.NOTE, "not tried, since this project is tracked without one")
+    try:
+        failure = probes.mount_in(directory)
+    except OSError as error:
+        return Finding("mount", Verdict.NOTE, f"not tried in {directory}: {error.strerror}")
+    fix = "tmfs mount --at ~/views/NAME   (or: tmfs mount --no-mount)"
+    return _outcome("mount", failure, f"a trial in {directory} worked", f"a trial in {directory} failed", fix)
+
+
+def _hook_line(path: str) -> str | None:
+    """The file may have comments, so it is searched and not parsed."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, errors="replace") as file:
+        strings = re.findall(r'"command"\s*:\s*("(?:[^"\\]|\\.)*")', file.read())
+    ours = (text for text in strings if f" -m {agent_settings.HOOK_MODULE} " in text)
+    return next((json.loads(text) for text in ours), None)
+
+
 def _inotify(workspace: Workspace | None) -> Finding:
     try:
         with open("/proc/sys/fs/inotify/max_user_watches") as file:
@@ -175,7 +234,11 @@ def _dsh() -> Iterator[Finding]:
     except (OSError, subprocess.TimeoutExpired):
         said = ""
     version = next(iter(re.findall(r"\d+\.\d+\.\d+\S*", said)), "of an unknown version")
-    if version.startswith(_TESTED_DSH):
+    numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    if numbers and numbers < _OLDEST_DSH:
+        oldest = ".".join(map(str, _OLDEST_DSH))
+        yield Finding("DSH", Verdict.PROBLEM, f"{version}, and the plugin needs {oldest} or later", install)
+    elif version.startswith(_TESTED_DSH):
         yield Finding(
             "DSH",
             Verdict.OK,
