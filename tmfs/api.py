@@ -9,7 +9,9 @@ workspace.undo()
 from __future__ import annotations
 
 import builtins
+import json
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +33,10 @@ __all__ = [
     "Call",
     "Change",
     "Checkpoint",
+    "Commit",
+    "Hunk",
+    "Line",
+    "LoggedTurn",
     "Preview",
     "RestoreOptions",
     "Restored",
@@ -105,6 +111,49 @@ class Version(NamedTuple):
     kept: bool
     reason: str | None
     ended_by: str
+
+
+class LoggedTurn(NamedTuple):
+    """A turn, with the paths and the numbers of lines that it changed."""
+
+    session: str
+    turn: int
+    prompt: str
+    time: float | None
+    outcome: str
+    paths: list[str]
+    added: int | None
+    removed: int | None
+
+
+class Hunk(NamedTuple):
+    """A part of an agent's diff. Its `id` is what `Workspace.revert` takes."""
+
+    id: str
+    path: str
+    patch: str
+
+
+class Line(NamedTuple):
+    """A line and who wrote it: a turn of a `session`, another `command`, or a Git `commit`."""
+
+    line: int
+    text: str
+    session: str | None
+    turn: int | None
+    call: str | None
+    prompt: str | None
+    command: str | None
+    commit: str | None
+
+
+class Commit(NamedTuple):
+    """A Git commit of these turns."""
+
+    id: str
+    message: str
+    turns: list[int]
+    paths: list[str]
 
 
 class Preview(NamedTuple):
@@ -359,20 +408,56 @@ class Workspace:
         turn: int | None = None,
         call: str | None = None,
         all: bool = False,
+        hunks: Iterable[str] = (),
+        markers: bool = False,
         **options: Unpack[RestoreOptions],
     ) -> Restored:
-        """Take out one turn, one call or the whole session, from these paths or else from all."""
-        return _typed(
-            Restored, self._command("revert", paths=_texts(paths), turn=turn, call=call, all=all, **options)
-        )
+        """Take out one turn, one call or the whole session, from these paths or hunks or else from all."""
+        parts = {"paths": _texts(paths), "hunks": [hunks] if isinstance(hunks, str) else [*hunks]}
+        chosen = {"turn": turn, "call": call, "all": all, "markers": markers or None}
+        return _typed(Restored, self._command("revert", **parts, **chosen, **options))
+
+    def log(
+        self, path: AnyPath | None = None, *, since: str | None = None, limit: int | None = None
+    ) -> builtins.list[LoggedTurn]:
+        """List turns, newest first."""
+        found = self._command("log", path=path and os.fspath(path), since=since, limit=limit)["turns"]
+        return [_typed(LoggedTurn, turn) for turn in found]
+
+    def show(self, *paths: AnyPath, turn: int | None = None, call: str | None = None) -> builtins.list[Hunk]:
+        """The agent's own diff for a turn or a call, by default the last turn."""
+        found = self._command("show", paths=_texts(paths), turn=turn, call=call)["hunks"]
+        return [_typed(Hunk, hunk) for hunk in found]
+
+    def blame_lines(self, path: AnyPath) -> builtins.list[Line]:
+        """Who wrote each line of a file."""
+        return [
+            _typed(Line, line) for line in self._command("blame", path=os.fspath(path), lines=True)["lines"]
+        ]
+
+    def commit(self, message: str | None = None, *, per_turn: bool = False) -> builtins.list[Commit]:
+        """Commit the agent's work to Git, and leave everyone else's uncommitted."""
+        words = ["commit", *["--per-turn"] * per_turn, *[f"--message={message}"] * (message is not None)]
+        return [_typed(Commit, commit) for commit in self._in_own_process(words)["commits"]]
+
+    def _in_own_process(self, words: builtins.list[str]) -> dict[str, Any]:
+        """Git gets the environment that the asking process started with, so a new one carries today's."""
+        import subprocess
+
+        session = [f"--session={self.session}"] if self.session else []
+        line = [sys.executable, "-P", "-m", "tmfs", "--json", "-C", self._directory, *session, *words]
+        data: dict[str, Any] = json.loads(subprocess.run(line, stdout=subprocess.PIPE).stdout)
+        if "error" in data:
+            raise TmfsError.from_json(data["error"])
+        return data
 
     def fork(self, checkpoint: str, branch: str, *, session: str | None = None) -> Workspace:
         """A separate, mounted workspace at that checkpoint. A session's name belongs to one workspace."""
         return Workspace(self._command("fork", checkpoint=checkpoint, branch=branch)["path"], session=session)
 
-    def adopt(self, branch: str, **options: Unpack[RestoreOptions]) -> Restored:
+    def adopt(self, branch: str, *, commits: bool = False, **options: Unpack[RestoreOptions]) -> Restored:
         """Merge a fork's changes into this workspace."""
-        return _typed(Restored, self._command("adopt", branch=branch, **options))
+        return _typed(Restored, self._command("adopt", branch=branch, commits=commits, **options))
 
     def drop(self, branch: str) -> None:
         """Remove a fork. Its checkpoints stay."""
@@ -407,7 +492,9 @@ class Workspace:
         self._command("stop")
 
 
-_Result = TypeVar("_Result", Checkpoint, Write, Change, Preview, Restored, Version)
+_Result = TypeVar(
+    "_Result", Checkpoint, Write, Change, Preview, Restored, Version, LoggedTurn, Hunk, Line, Commit
+)
 
 
 def _typed(kind: type[_Result], data: dict[str, Any]) -> _Result:

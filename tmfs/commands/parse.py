@@ -63,6 +63,8 @@ class _Parser(argparse.ArgumentParser):
             if not flags:
                 self.add_argument(parameter.name, nargs=parameter.repeat.value, **options)
                 continue
+            if parameter.is_list:
+                options["action"] = "append"
             if parameter.name not in groups:
                 groups[parameter.name] = self.add_mutually_exclusive_group()
             groups[parameter.name].add_argument(*flags, dest=parameter.name, **options)

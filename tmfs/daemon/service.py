@@ -19,10 +19,18 @@ from tmfs.daemon.agent_link import AgentLink, Conversation
 from tmfs.daemon.failures import reporting
 from tmfs.errors import TmfsError
 from tmfs.protocol.versions import FIRST_PROTOCOL
+from tmfs.system import processes, stamps
 from tmfs.workspace.project import Project
 from tmfs.workspace.registry import Workspaces
 from tmfs.workspace.signs import Signs
 from tmfs.workspace.workspace import Workspace
+
+_AGENTS_MARKS = (
+    stamps.RUN_VARIABLE,
+    stamps.DSH_VARIABLE,
+    stamps.DSH_SESSION_VARIABLE,
+    stamps.CODEX_CALL_VARIABLE,
+)
 
 
 class Service:
@@ -40,6 +48,8 @@ class Service:
         # No new connection is served once `stopping` is set, and the process exits once `done` is.
         self.stopping = False
         self.done = trio.Event()
+        # That of the user's process that last got the dashboard's address. A browser has none to lend to Git.
+        self.opener_environment: dict[str, str] = {}
         self._answering = 0
         self._activity = trio.Event()
 
@@ -84,6 +94,10 @@ class Service:
         context, before = Context(workspace, self, cwd, pid, session, caller, logged), set(self.workspaces)
         with authors.naming_programs_only() if logged else nullcontext():
             reply: Reply[dict[str, Any]] = dispatch(command, context, arguments)
+        if caller is not Caller.HTTP and reply.data.get("dashboard"):
+            environment = processes.environment(pid)
+            if environment.keys().isdisjoint(_AGENTS_MARKS):
+                self.opener_environment = environment
         self._tell_agents(reply, dropped=not before <= set(self.workspaces))
         return reply
 

@@ -10,7 +10,7 @@ from tmfs.restore.content import Content, InMemory, same_content
 from tmfs.restore.versions import File, Unknown, Version, is_directory, is_regular, same
 
 _LARGEST_MERGE = 32 << 20
-_OVERLAP = Unknown("both sides changed the same lines")
+OVERLAP = Unknown("both sides changed the same lines")
 _NOT_TEXT = Unknown("both sides changed it, and it cannot be merged line by line")
 _REPLACED = Unknown("one side changed it, and the other made, deleted or replaced it")
 
@@ -66,7 +66,22 @@ class Merger:
     def merge(self, base: Version, ours: Version, theirs: Version) -> Version:
         return merge_versions(self._merge_lines, base, ours, theirs)
 
-    def _merge_lines(self, *contents: Content) -> Content | Unknown:
+    def with_markers(self, base: Version, ours: Version, theirs: Version, label: str) -> Version:
+        """Where lines overlap it keeps both sides, between Git's conflict markers. `label` names `theirs`."""
+        return merge_versions(functools.partial(self._merge_lines, label=label), base, ours, theirs)
+
+    def _marked(self, texts: list[bytes], label: str) -> Content:
+        # pygit2 takes the result for UTF-8, so each byte goes through it as one character.
+        blobs = [self._repository.create_blob(text.decode("latin-1").encode()) for text in texts]
+        base, ours, theirs = (
+            pygit2.IndexEntry(name, blob, pygit2.enums.FileMode.BLOB)
+            for name, blob in zip(("base", "now", ascii(label)[1:-1]), blobs, strict=True)
+        )
+        result = self._repository.merge_file_from_index(base, ours, theirs)
+        assert not isinstance(result, str)
+        return InMemory(result.contents.encode("latin-1"))
+
+    def _merge_lines(self, *contents: Content, label: str | None = None) -> Content | Unknown:
         if any(content.size > _LARGEST_MERGE for content in contents):
             return _NOT_TEXT
         texts = [content.whole() for content in contents]
@@ -79,5 +94,5 @@ class Merger:
             sides.append(builder.write())
         index = repository.merge_trees(sides[0], sides[1], sides[2])
         if index.conflicts is not None:
-            return _OVERLAP
+            return OVERLAP if label is None else self._marked(texts, label)
         return InMemory(repository[index["file"].id].read_raw())

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     delete_new_ignored: bool = False
     require_effects_resolved: bool = False
     keep_git: bool = False
+    markers: bool = False
 
 
 class Plan:

@@ -20,6 +20,7 @@ from tmfs.protocol.restore_modes import Mode
 from tmfs.restore import (
     dependencies,
     directories,
+    edits,
     guards,
     incoming,
     omissions,
@@ -57,6 +58,8 @@ def make_plan(
     with closing(Merger(project.scratch)) as merger:
         if selection.work:
             _take_out(plan, project, merger, mode)
+        if selection.edits:
+            edits.merge_in(plan, merger, mode)
         if selection.incoming:
             incoming.merge_in(plan, merger, mode, project.preserved)
         if selection.recovery and not repositories.recover(plan, selection.recovery, project.scratch):

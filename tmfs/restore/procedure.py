@@ -175,9 +175,10 @@ def _notice(plan: Plan) -> str | None:
     in_git = [f"{os.fsdecode(path)!r}: {summary}" for path, summary in wording.done(plan.git)]
     if not (paths := in_git + paths):
         return None
+    rejected = plan.selection.rejected
     if len(paths) > _MOST_PATHS_IN_NOTICE:
         paths[_MOST_PATHS_IN_NOTICE:] = [f"and {len(paths) - _MOST_PATHS_IN_NOTICE} more"]
     return (
         f"The user ran tmfs {plan.selection.command} ({plan.selection.what}), which changed these files: "
         f"{', '.join(paths)}. Read them again before relying on them, and do not redo that work unless asked."
-    )
+    ) + (rejected and f" The user rejected this part of it:\n{rejected}")

@@ -3,8 +3,10 @@
 import os
 
 from tmfs.errors import TmfsError
+from tmfs.ledger.restores import RestoreCommand
 from tmfs.paths import printable
 from tmfs.protocol.restore_modes import Mode
+from tmfs.restore.merge import OVERLAP
 from tmfs.restore.plan import Plan
 from tmfs.restore.verdicts import FORCE, Conflict, Obstacle
 
@@ -46,6 +48,7 @@ def _advice(plan: Plan, conflicts: list[Conflict]) -> str:
     force = "--force-conflicts" if reaches_further else "--force"
     ways = [
         *(["--merge to keep them line by line"] if all(conflict.mergeable for conflict in conflicts) else []),
+        *(["--markers to get conflict markers"] if _markers_help(plan, conflicts) else []),
         "--preserve-hand-edits to leave those files as they are",
         f"or {force} to overwrite them (`redo` brings them back).",
     ]
@@ -61,6 +64,13 @@ def _advice(plan: Plan, conflicts: list[Conflict]) -> str:
 def _kept_by_merging(plan: Plan) -> list[bytes]:
     paths = [v.path for v in plan.put_backs if v.merged] + [v.path for v in plan.left if v.remedy == FORCE]
     return sorted(path for path in paths if not plan.past.is_ignored_in(plan.snapshot.tree, path))
+
+
+def _markers_help(plan: Plan, conflicts: list[Conflict]) -> bool:
+    is_revert = plan.selection.command is RestoreCommand.REVERT and not plan.options.markers
+    return is_revert and all(
+        each.obstacle is Obstacle.MERGE and OVERLAP.reason in each.reason for each in conflicts
+    )
 
 
 def force_overwrites_all(plan: Plan) -> bool:

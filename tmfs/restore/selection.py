@@ -12,6 +12,7 @@ from tmfs.ledger.checkpoints import Checkpoint, name_of
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position, Turn
+from tmfs.restore.versions import Version
 from tmfs.restore.work import Restore, SinceCheckpoint, Turns, Work
 from tmfs.state import MAIN
 
@@ -22,6 +23,14 @@ class Recovery(msgspec.Struct, frozen=True):
     path: bytes
     before_write: int | None = None
     checkpoint: int | None = None
+
+
+class Edit(NamedTuple):
+    """The change from `base` to `theirs`, to be merged into the file that is at `path` now."""
+
+    path: bytes
+    base: Version
+    theirs: Version
 
 
 class Selection(NamedTuple):
@@ -52,6 +61,9 @@ class Selection(NamedTuple):
     # The checkpoint that an adopt merges, and the branch that the result joins if it is another.
     merged: int | None = None
     branch: str | None = None
+    edits: tuple[Edit, ...] = ()
+    # The diff of the hunks that are taken out, for the model.
+    rejected: str = ""
 
     @property
     def target(self) -> Checkpoint:

@@ -104,7 +104,7 @@ def _relate(gone: list[Line[Step]], added: list[Line[Step]]) -> None:
 
 def _revive(previous: Line[Step], following: Line[Step] | None, wanted: list[Line[Step]]) -> list[Line[Step]]:
     """Use the removed lines between two neighbours where they say the same, and link the others in."""
-    gap, each = [], previous.next
+    gap, each = list[Line[Step]](), previous.next
     while each is not None and each is not following:
         gap.append(each)
         each = each.next
@@ -113,4 +113,8 @@ def _revive(previous: Line[Step], following: Line[Step] | None, wanted: list[Lin
         if index not in known:
             _link(previous, [line])
         lines.append(previous := gap[known[index]] if index in known else line)
+    # A line that is older than the first step may be the user's edit of one that only Git has.
+    if strangers := [line for index, line in enumerate(wanted) if index not in known and line.born is None]:
+        used = set(lines)
+        _relate(strangers, [line for line in gap if line.born is None and line not in used])
     return lines

@@ -8,11 +8,13 @@ from tmfs.agents.reflection import Advisor
 from tmfs.agents.turn_paths import changed_paths
 from tmfs.commands.callers import Caller
 from tmfs.commands.context import Context
+from tmfs.commands.handlers.commit import fork_commits
 from tmfs.commands.handlers.restoring import restore_by, timeline_of
 from tmfs.commands.render import effects
 from tmfs.commands.render.text import BOLD, CYAN, DIM, Reply, Styled, plural
 from tmfs.effects import detection
 from tmfs.errors import TmfsError
+from tmfs.git.as_user import Refused
 from tmfs.ledger.checkpoints import Checkpoint, CheckpointKind
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
@@ -21,6 +23,7 @@ from tmfs.protocol.replies.restoring import RestoreReply
 from tmfs.restore import selection
 from tmfs.restore.plan import Plan
 from tmfs.restore.selection import Selection
+from tmfs.review.fork_commits import ForkCommits
 from tmfs.system import mounts
 from tmfs.workspace import forks, mounting
 from tmfs.workspace.fork import Fork
@@ -128,7 +131,7 @@ def _open_session(context: Context, made: Fork, host: Host, position: Position) 
     return session
 
 
-def adopt(context: Context, branch: str, **flags: Any) -> Reply[RestoreReply]:
+def adopt(context: Context, branch: str, commits: bool = False, **flags: Any) -> Reply[RestoreReply]:
     name = branch.strip()
     if isinstance(context.workspace, Fork) and context.workspace.name == name:
         context = context._replace(workspace=context.workspace.parent, session_name=None)
@@ -155,12 +158,27 @@ def adopt(context: Context, branch: str, **flags: Any) -> Reply[RestoreReply]:
         live = head._replace(tree=source.capture().tree) if source else head
         return selection.adopt(workspace.ledger, name, live)
 
+    pending: list[ForkCommits] = []
+
     def keep_commits(plan: Plan) -> None:
         plan.notes += [
             f"Its commits are kept at {reference}." for reference in forks.keep_commits(workspace, name)
         ]
+        head = plan.selection.target
+        if commits and (found := fork_commits(context, head, plan.snapshot.repositories)):
+            pending.append(found)
 
-    return restore_by(context, select, keep_commits, **flags)
+    reply = restore_by(context, select, keep_commits, **flags)
+    if commits and not flags.get("preview"):
+        try:
+            made = [line for each in pending for line in each.put_on_branch()]
+        except Refused as refusal:
+            cause = f"The files were adopted, but not all of the commits. {refusal.cause}"
+            raise TmfsError("COMMIT_FAILED", cause, "Put that right, and run the command again.") from None
+        workspace.capture()
+        for note in [f"Committed {line}" for line in made] or ["It has no commits that this branch lacks."]:
+            reply.line(note).data["notes"].append(note)
+    return reply
 
 
 def reflection(context: Context, checkpoint: str | None = None) -> Reply[ReflectionReply]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from tmfs.agents import neighbours
 from tmfs.commands.context import Context
-from tmfs.commands.handlers import fork_points
+from tmfs.commands.handlers import fork_points, partial_revert
+from tmfs.commands.handlers.show import chosen_work
 from tmfs.commands.render import restore_reports, versions
 from tmfs.commands.render.text import YELLOW, Reply, Styled
 from tmfs.errors import TmfsError
@@ -73,20 +74,34 @@ def revert(
     turn: int | None = None,
     call: str | None = None,
     all: bool = False,
+    hunks: list[str] | None = None,
+    patch: bool = False,
     **flags: Any,
 ) -> Reply[RestoreReply]:
-    if [turn is not None, call is not None, all].count(True) != 1:
+    if patch:
+        hint = "Here, `tmfs show` gives each hunk's id, and `tmfs revert --hunk ID` takes it out."
+        raise TmfsError("BAD_REQUEST", "-p asks questions, so it works only in a terminal.", hint)
+    if hunks and all:
+        raise TmfsError("BAD_REQUEST", "A hunk belongs to one turn or call.", "Give --turn N or --call ID.")
+    if [turn is not None, call is not None, all].count(True) not in ((0, 1) if hunks else (1,)):
         raise TmfsError("BAD_REQUEST", "Say what to revert.", "Give one of --turn N, --call ID and --all.")
     # A call names its own session, so several live ones are no obstacle.
     session = context.session(changes_files=call is None and not flags.get("preview"))
     timeline, selected = session and session.timeline, _paths(context, paths)
 
     def select() -> Selection:
+        if hunks:
+            whole = chosen_work(context, timeline, turn, call)._replace(
+                paths=selected, merges_by_default=True
+            )
+            return partial_revert.only_hunks(context, whole, hunks)
         if call is None:
-            return selection.revert_turns(context.ledger, timeline, turn)._replace(paths=selected)
-        return selection.revert_call(context.ledger, timeline, storable(call.strip()))._replace(
-            paths=selected
-        )
+            whole = selection.revert_turns(context.ledger, timeline, turn)
+        else:
+            whole = selection.revert_call(context.ledger, timeline, storable(call.strip()))
+        whole = whole._replace(paths=selected)
+        # A plan carries its preview's flags, which may have had --markers.
+        return partial_revert.with_edits(context, whole) if flags.keys() & {"markers", "plan"} else whole
 
     return restore_by(context, select, **flags)
 

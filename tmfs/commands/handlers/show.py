@@ -13,7 +13,7 @@ from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.text import storable
 from tmfs.paths import within
 from tmfs.protocol.replies.restoring import GitFacts
-from tmfs.protocol.replies.review import ShowReply, UnknownChange
+from tmfs.protocol.replies.review import PassedOver, ShowReply
 from tmfs.restore import selection
 from tmfs.restore.selection import Selection
 from tmfs.restore.work import Turns
@@ -71,7 +71,7 @@ def show(
             removed=sum(each.get("removed", 0) for each in facts),
             ignored=list(map(os.fsdecode, ignored)),
             notKept=[
-                UnknownChange(path=os.fsdecode(change.path), reason=change.problem)
+                PassedOver(path=os.fsdecode(change.path), reason=change.problem)
                 for change in changes
                 if change.problem and is_named(change, named)
             ],

@@ -25,8 +25,14 @@ COMMANDS: tuple[Command, ...] = (
         "adopt",
         "Merge a fork's changes into this workspace",
         "tmfs.commands.handlers.forks:adopt",
-        (Parameter("branch", "BRANCH", "a fork or any other branch"), *RESTORING),
-        ("adopt try-sqlite --preview", "adopt try-sqlite"),
+        (
+            Parameter("branch", "BRANCH", "a fork or any other branch"),
+            Parameter(
+                "commits", "--commits", "also put the fork's commits on the current Git branch", Takes.SWITCH
+            ),
+            *RESTORING,
+        ),
+        ("adopt try-sqlite --preview", "adopt try-sqlite --commits"),
         "It merges by default, and `redo` takes it back. Typed inside that fork, it merges into the parent.",
         reply="restoring:RestoreReply",
     ),

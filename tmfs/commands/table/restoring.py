@@ -38,22 +38,30 @@ COMMANDS: tuple[Command, ...] = (
     ),
     Command(
         "revert",
-        "Take out one turn, one tool call or a whole session",
+        "Take out a turn, a tool call, some hunks or a whole session",
         "tmfs.commands.handlers.restoring:revert",
         (
             Parameter("paths", "PATH", "only these (default: all)", repeat=Repeat.ANY),
             Parameter("turn", "--turn N", "that turn of the session", Takes.COUNT),
             Parameter("call", "--call ID", "that tool call"),
             Parameter("all", "--all", "every turn of the session", Takes.SWITCH),
+            Parameter(
+                "hunks", "--hunk ID", "only this hunk of `show`; repeat it for more", repeat=Repeat.ANY
+            ),
+            Parameter("patch", "-p --patch", "choose hunks one by one, in a terminal", Takes.SWITCH),
+            Parameter("markers", "--markers", "write conflict markers where lines overlap", Takes.SWITCH),
             *RESTORING,
         ),
         (
             "revert --turn 2",
             "revert --turn 2 src/",
+            "revert --turn 2 --hunk 3f9c0a71",
+            "revert --turn 2 --markers",
             "revert --call call_8f3a --preview",
             "--session run revert --all",
         ),
         "Later turns, others' edits and the conversation stay. It merges by default, and the model is told.",
+        front="tmfs.cli.choosing:revert",
         reply="restoring:RestoreReply",
     ),
     Command(

@@ -1,7 +1,7 @@
 """Reviewing the agent's work."""
 
 from tmfs.commands.spec import Command, Parameter, Repeat, Takes
-from tmfs.commands.table.shared import STAT
+from tmfs.commands.table.shared import PREVIEW, STAT
 
 _LOG = Command(
     "log",
@@ -48,5 +48,18 @@ COMMANDS: tuple[Command, ...] = (
         "Others' edits are left out. It names the ignored files and Git operations, and gives each hunk an id.",
         paged=True,
         reply="review:ShowReply",
+    ),
+    Command(
+        "commit",
+        "Commit the agents' work to Git, and leave yours uncommitted",
+        "tmfs.commands.handlers.commit:commit",
+        (
+            Parameter("per_turn", "--per-turn", "make one commit for each turn", Takes.SWITCH),
+            Parameter("message", "-m --message MESSAGE", "the message (default: from the prompts)"),
+            PREVIEW,
+        ),
+        ("commit", "commit --per-turn --preview", 'commit -m "Add the parser"'),
+        "Git makes them, with your identity, signing and hooks. It covers every session, unless one is named.",
+        reply="review:CommitReply",
     ),
 )

@@ -14,8 +14,8 @@ class HunkFacts(TypedDict):
     patch: str
 
 
-class UnknownChange(TypedDict):
-    """A file that was changed in a way that cannot be shown, and why."""
+class PassedOver(TypedDict):
+    """A file whose change could not be shown or committed, and why."""
 
     path: str
     reason: str
@@ -33,5 +33,22 @@ class ShowReply(TypedDict):
     added: int
     removed: int
     ignored: list[str]
-    notKept: list[UnknownChange]
+    notKept: list[PassedOver]
     git: list[GitFacts]
+
+
+class CommitFacts(TypedDict):
+    """A commit of these `turns`. In a preview it has no `id`."""
+
+    id: str | None
+    message: str
+    turns: list[int]
+    paths: list[str]
+
+
+class CommitReply(TypedDict):
+    """The new commits, oldest first. In the `mixed` files, an agent rewrote lines that the user had not committed."""
+
+    commits: list[CommitFacts]
+    left: list[PassedOver]
+    mixed: list[str]
