@@ -44,11 +44,11 @@ class Blamed(NamedTuple):
     commit: Commit | None
 
 
-def blame_lines(review: Review, history: History, text: bytes, wanted: range) -> list[Blamed]:
-    """`text` is what the history's file holds now, and `wanted` has the indexes of the lines to answer for."""
-    lines, credits = split_lines(text), _credits(review.now, history)
+def blame_lines(reading: Reading, history: History, text: bytes, wanted: range) -> list[Blamed]:
+    """`text` is what the history's file holds at the end of the reading, and `wanted` has the indexes of the lines to answer for."""
+    lines, credits = split_lines(text), _credits(reading, history)
     older = [index for index in wanted if not credits[index].final]
-    commits = _commits(review, names_of(history), lines, older) if older else {}
+    commits = _commits(reading.review, names_of(history), lines, older) if older else {}
     return [
         Blamed(index + 1, lines[index], None if index in commits else credits[index].row, commits.get(index))
         for index in wanted

@@ -11,7 +11,7 @@ CHECK = [sys.executable, "-B", "check.py"]
 
 
 def test_a_bug_is_bisected_blamed_and_left_out_of_the_commits(spaces, tmp_path):
-    check = "import calc\nassert calc.add(1, 2) == 3 and calc.twice(2) == 4\n"
+    check = "import calc\nif calc.add(1, 2) != 3 or calc.twice(2) != 4:\n    exit(1)\n"
     project = spaces({"calc.py": CALC, "check.py": check}, mount=None)
     with Dsh(project.path, tmp_path / "dsh") as dsh:
         session = dsh.start().new_session()

@@ -4,6 +4,7 @@ import { button, h } from './dom.js'
 import { confirmDrop } from './losses.js'
 import { act, ask, openDialog, reportFailure, succeeded } from './notices.js'
 import { confirmRestore, leftBy, newestCheckpoint } from './preview.js'
+import { confirmCommit } from './review.js'
 import { shortSession, t } from './words.js'
 
 const field = (label, input) => h('label.field', null, label, input)
@@ -94,6 +95,14 @@ export class Actions {
   revert(entry) {
     const [title, fields] = entry.of ? [t('revert.call'), { call: entry.call }] : [t('revert.title', entry.turn), { turn: entry.turn }]
     this.#restore('revert', title, fields, this.placeOf(entry))
+  }
+
+  revertHunk(entry, work, id) {
+    this.#restore('revert', t('revert.hunk'), { ...work, hunks: [id] }, this.placeOf(entry), 'revert.hunk')
+  }
+
+  commit(entry) {
+    confirmCommit(this.#history.workspaceOf(entry).name)
   }
 
   restoreFiles(entry, checkpoint, paths) {

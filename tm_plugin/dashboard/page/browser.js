@@ -5,6 +5,7 @@ import { drawFile } from './code.js'
 import { blank, button, chip, h, icon, show } from './dom.js'
 import { List } from './list.js'
 import { failure } from './notices.js'
+import { blameGutters } from './review.js'
 import { bytes, printable, t } from './words.js'
 
 const ROW_PX = 28
@@ -83,8 +84,17 @@ export class FileBrowser {
 
   #choose(row) {
     this.list.select(row.key)
-    const file = hasContent(row) ? run('browse', { ...this.#place, path: row.key }) : { ...row, path: row.key }
+    const file = hasContent(row) ? this.#read(row.key) : { ...row, path: row.key }
     this.#latestFile(file, (found) => this.#showFile(found), (error) => this.#showDetail(null, failure(error)))
+  }
+
+  /** A file is still shown if its authors cannot be found, with the reason above it. */
+  async #read(path) {
+    const place = this.#place
+    const file = await run('browse', { ...place, path })
+    if (file.type !== 'file' || !file.text) return file
+    const blame = await run('blame', { ...place, path: `./${path}`, lines: true }).catch((error) => ({ error }))
+    return { ...file, lines: blame.lines, error: blame.error }
   }
 
   /** The chosen path has no row: this checkpoint lacks it, or its folder is closed. */
@@ -93,11 +103,11 @@ export class FileBrowser {
       this.#showDetail(null,
         h('header.detail-head', null, h('code.clip', null, printable(path))),
         error.code === 'PATH_NOT_FOUND' ? blank(t('not-here')) : failure(error))
-    this.#latestFile(run('browse', { ...this.#place, path }), (found) => this.#showFile(found), fail)
+    this.#latestFile(this.#read(path), (found) => this.#showFile(found), fail)
   }
 
-  #showFile({ path, type, mode, size, binary, text }) {
-    const identity = JSON.stringify([this.#place, path, mode, size, text])
+  #showFile({ path, type, mode, size, binary, text, lines, error }) {
+    const identity = JSON.stringify([this.#place, path, mode, size, text, lines])
     if (identity === this.#shown) return
     const why = !hasContent({ type }) ? `no-content.${type}` : binary ? 'binary' : size ? 'too-large' : 'empty-file'
     this.#showDetail(identity,
@@ -105,7 +115,8 @@ export class FileBrowser {
         h('code.clip', null, printable(path)),
         size !== undefined && h('span.muted', null, `${bytes(size)} · ${mode}`),
         this.#place.checkpoint && button(t('restore-this'), () => this.#restore(path), { icon: 'rewind', class: 'small push' })),
-      h('.scroll', { tabindex: 0 }, text ? drawFile(path, text) : blank(t(type === 'directory' ? 'choose-file' : why))))
+      error && h('.note', null, t('blame.failed', error.message)),
+      h('.scroll', { tabindex: 0 }, text ? drawFile(path, text, lines && blameGutters(lines)) : blank(t(type === 'directory' ? 'choose-file' : why))))
   }
 
   #showDetail(identity, ...content) {

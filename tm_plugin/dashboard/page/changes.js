@@ -43,7 +43,7 @@ export class Changes {
   #given
   #shown
 
-  /** `diffOf` gives a change's diff, or a promise of it. With `onTick`, files have tick boxes. */
+  /** `diffOf` gives a change's diff, or a promise of it, and `hunkActionsOf` the buttons of its hunks. With `onTick`, files have tick boxes. */
   constructor(options) {
     this.#options = options
     this.list = new List({
@@ -133,13 +133,14 @@ export class Changes {
   #choose(change, reveal = true) {
     this.list.select(change.key, reveal)
     const diff = hasContent(change) ? this.#options.diffOf(change) : null
-    this.#latest(diff, (text) => this.#showDiff(change, text), (error) => this.#showDetail(null, failure(error)))
+    const both = Promise.all([diff, diff && this.#options.hunkActionsOf?.(change)])
+    this.#latest(both, (found) => this.#showDiff(change, ...found), (error) => this.#showDetail(null, failure(error)))
   }
 
-  #showDiff(change, text) {
-    const identity = JSON.stringify([change, text])
+  #showDiff(change, text, actions) {
+    const identity = JSON.stringify([change, text, actions?.key])
     if (identity === this.#shown) return // a refresh must not lose the reader's place
-    const diff = text && drawDiff(change.path, text, change.renamedFrom ? 'same-content' : 'empty-file')
+    const diff = text && drawDiff(change.path, text, change.renamedFrom ? 'same-content' : 'empty-file', actions?.of)
     const authors = [...new Map(change.by.map(authorChip).map((each) => [each.textContent, each])).values()]
     this.#showDetail(identity,
       h('header.detail-head', null,

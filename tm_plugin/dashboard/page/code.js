@@ -62,8 +62,10 @@ function draw(path, lines) {
   const tokensOf = syntaxOf(path)
   const drawLine = (line) =>
     h('.code-line', { class: line.kind },
+      line.gutter,
       line.numbers.map((number) => h('span.number', null, number)),
-      h('span.text', null, ['hunk', 'remark'].includes(line.kind) ? line.text : paint(line, tokensOf(line.text))))
+      h('span.text', null, ['hunk', 'remark'].includes(line.kind) ? line.text : paint(line, tokensOf(line.text))),
+      line.action)
   const element = h('.code')
   const more = (start) => {
     element.append(...lines.slice(start, start + LINES_AT_ONCE).map(drawLine))
@@ -83,8 +85,10 @@ function draw(path, lines) {
 }
 
 /** The diff's `element`, and how many lines it `added` and `removed`. `whyEmpty` is the phrase for a diff with no lines. */
-export function drawDiff(path, diff, whyEmpty) {
+export function drawDiff(path, diff, whyEmpty, actionOf) {
   const { lines, notes } = parse(diff)
+  const hunks = diff.split(/^(?=@@ )/m).slice(1)
+  lines.filter(({ kind }) => kind === 'hunk').forEach((line, index) => (line.action = actionOf?.(hunks[index])))
   markEndings(lines)
   markEdits(lines)
   const count = (wanted) => lines.filter(({ kind }) => kind === wanted).length
@@ -96,7 +100,8 @@ export function drawDiff(path, diff, whyEmpty) {
   return { element, added: count('added'), removed: count('removed') }
 }
 
-export function drawFile(path, text) {
+/** `gutters` has an element to go before each line. */
+export function drawFile(path, text, gutters) {
   const lines = text.replace(/\n$/, '').split('\n')
-  return draw(path, lines.map((line, index) => ({ kind: 'plain', numbers: [index + 1], text: tidy(line) })))
+  return draw(path, lines.map((line, index) => ({ kind: 'plain', numbers: [index + 1], gutter: gutters?.[index], text: tidy(line) })))
 }

@@ -6,6 +6,7 @@ import { blank, button, chip, h, show, tabs } from './dom.js'
 import { titleOf } from './history.js'
 import { failure, notice } from './notices.js'
 import { drawReflection } from './reflection.js'
+import { hunkButtons } from './review.js'
 import { outcomeChip, stateChip } from './timeline.js'
 import { dateAndTime, duration, printable, shortSession, t } from './words.js'
 
@@ -50,6 +51,7 @@ export class Inspector {
   #browser = new FileBrowser((path) => this.#actions.restoreFiles(this.#entry, checkpointOf(this.#entry), [path]))
   #changes = new Changes({
     diffOf: async ({ path }) => (await run('file-diff', { ...this.#loaded, path })).diff,
+    hunkActionsOf: ({ path }) => this.#hunkActions(path),
     onTick: () => this.#offerRestore(),
   })
 
@@ -114,6 +116,14 @@ export class Inspector {
 
   untick() {
     this.#changes.untick()
+  }
+
+  /** Hunks can be reverted wherever the whole entry can. */
+  #hunkActions(path) {
+    const [entry, turn] = [this.#entry, this.#entry.of ?? this.#entry]
+    if (this.#comparing || !turn.id || this.#history.isPruned(turn) || !this.#history.undoCount(turn)) return null
+    const work = { ...this.#actions.placeOf(entry), ...(entry.of ? { call: entry.call } : { turn: entry.turn }) }
+    return hunkButtons(work, path, (id) => this.#actions.revertHunk(entry, work, id))
   }
 
   #offerRestore() {

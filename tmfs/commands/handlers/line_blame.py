@@ -29,10 +29,12 @@ def split_place(context: Context, given: str) -> tuple[str, range | None]:
     return match[1], range(int(match[2]) - 1, int(match[3] or match[2]))
 
 
-def line_blame(context: Context, given: str, wanted: range | None) -> Reply[LineBlameReply]:
+def line_blame(context: Context, given: str, wanted: range | None, at: str | None) -> Reply[LineBlameReply]:
+    then = [] if at is None else [context.ledger.checkpoints.resolve(at)]
     path = context.path(given)
     with reviewing(context.project, context.workspace) as review:
-        if (file := review.now.live(path)) is None:
+        reading = review.at(then[0]) if then else review.now
+        if (file := reading.live(path)) is None:
             hint = "Check the name. Without a line, `tmfs blame PATH` also knows deleted files."
             raise TmfsError("PATH_NOT_FOUND", f"{given!r} does not exist.", hint, [given])
         if not is_regular(file) or (text := text_of(file)) is None:
@@ -42,15 +44,15 @@ def line_blame(context: Context, given: str, wanted: range | None) -> Reply[Line
         if wanted is not None and not (wanted and 0 <= wanted.start < count):
             hint = "Give a line, or a range such as 10-20. The first line is 1."
             raise TmfsError("BAD_REQUEST", f"{given!r} has {plural(count, 'line')}.", hint)
-        history = review.now.history_of(path)
-        blamed = blame_lines(review, history, text, range(count)[slice(*_ends(wanted))])
+        history = reading.history_of(path)
+        blamed = blame_lines(reading, history, text, range(count)[slice(*_ends(wanted))])
         # An earlier name that is ignored gives a file away, as after `mv .env notes`.
         names = [
             n
             for n in names_of(history)
             if n == path or review.now.past.is_ignored_in(review.snapshot.tree, n)
         ]
-        withheld = Contents(context, [Sides(name, None, file) for name in names], []).withholds(path)
+        withheld = Contents(context, [Sides(name, None, file) for name in names], then).withholds(path)
     authors = Authors(context.ledger)
     reply = Reply(
         LineBlameReply(path=os.fsdecode(path), lines=[_facts(authors, b, withheld) for b in blamed])

@@ -34,10 +34,12 @@ _LONGEST_PROMPT = 60
 _MOST_PATHS_OF_A_CALL = 10
 
 
-def blame(context: Context, path: str, limit: int = 100, lines: bool = False) -> Reply[AnyBlameReply]:
+def blame(
+    context: Context, path: str, limit: int = 100, lines: bool = False, checkpoint: str | None = None
+) -> Reply[AnyBlameReply]:
     path, wanted = split_place(context, path)
-    if lines or wanted is not None:
-        return line_blame(context, path, wanted)
+    if lines or wanted is not None or checkpoint is not None:
+        return line_blame(context, path, wanted, checkpoint)
     workspace, subject = context.workspace, context.path(path)
     workspace.capture()  # this records the changes that went around the mount
     rows = workspace.ledger.writes.newest_under(subject, limit + 1)

@@ -51,6 +51,7 @@ COMMANDS: tuple[Command, ...] = (
                 "path", "PATH", "it need not exist any more; PATH:LINE or PATH:FIRST-LAST asks for lines"
             ),
             Parameter("lines", "--lines", "every line, with its turn, call and prompt", Takes.SWITCH),
+            Parameter("checkpoint", "--at ID", "the lines as they were at that checkpoint"),
             Parameter("limit", "-n --limit N", "how many writes to show (default 100)", Takes.COUNT),
         ),
         ("blame src/app.py:42", "blame src/app.py --lines", "blame data -n 500"),
