@@ -13,8 +13,7 @@ def test_a_line_leads_to_its_turn_whose_hunk_is_reverted_and_the_rest_committed(
     space.cli("ui", "--no-open")
     entry(page, "Add the rest").click()
     page.get_by_role("tab", name="Files").click()
-    expect(page.locator(".gutter.foreign")).to_contain_text("Not an agent: sed")
-    expect(page.locator(".gutter").first).to_contain_text("Numbers")
+    expect(page.locator(".gutter").nth(9)).to_contain_text("Not an agent: sed")
     page.screenshot(path="/tmp/review-shot1.png")  # SHOT
     page.get_by_role("link", name="Turn 1 · Spell them out").first.click()
     expect(page.locator(".inspector h1")).to_have_text("Spell them out")

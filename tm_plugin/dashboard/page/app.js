@@ -162,6 +162,7 @@ document.body.append(
     undo,
     redo,
     button(t('checkpoint'), () => selected && actions.checkpoint(selected), { icon: 'flag', title: t('checkpoint.title') }),
+    button(t('commit'), () => selected && actions.commit(selected), { icon: 'commit', title: t('commit.title') }),
     h('.preferences', null,
       button(language === 'zh' ? 'EN' : '中文', switchLanguage, { class: 'quiet' }),
       button(null, switchTheme, { icon: 'theme', class: 'quiet', 'aria-label': t('theme'), title: t('theme') }),
