@@ -14,13 +14,11 @@ def test_a_line_leads_to_its_turn_whose_hunk_is_reverted_and_the_rest_committed(
     entry(page, "Add the rest").click()
     page.get_by_role("tab", name="Files").click()
     expect(page.locator(".gutter").nth(9)).to_contain_text("Not an agent: sed")
-    page.screenshot(path="/tmp/review-shot1.png")  # SHOT
     page.get_by_role("link", name="Turn 1 · Spell them out").first.click()
     expect(page.locator(".inspector h1")).to_have_text("Spell them out")
 
     page.get_by_role("tab", name="Changes").click()
     expect(page.locator(".hunk button")).to_have_count(2)
-    page.screenshot(path="/tmp/review-shot2.png")  # SHOT
     page.locator(".hunk button").last.click()
     confirm(page, "Revert")
     assert [word in (space / "README").read_text() for word in ("two", "twenty")] == [True, False]
@@ -28,8 +26,6 @@ def test_a_line_leads_to_its_turn_whose_hunk_is_reverted_and_the_rest_committed(
     click(page, ".top-bar", "Commit")
     page.get_by_label("One commit for each turn").check()
     expect(page.locator("dialog .commits li")).to_have_count(2)
-    page.screenshot(path="/tmp/review-shot3.png")  # SHOT
     confirm(page, "Commit")
     assert space.human("git log -2 --format=%s") == "Add the rest\nSpell them out\n"
     assert space.human("git diff -U0 | tail -2") == "-10\n+by hand\n"
-    page.get_by_role("button", name="中文").click(); entry(page, "Spell them").click(); expect(page.locator(".hunk button")).to_have_count(2); click(page, ".top-bar", "提交"); page.wait_for_timeout(800); page.screenshot(path="/tmp/review-shot4.png")  # SHOT

@@ -27,7 +27,11 @@ def test_a_bug_is_bisected_blamed_and_left_out_of_the_commits(spaces, tmp_path):
 
         culprit = project.json("bisect", "--", *CHECK)["culprit"]
         [line] = project.do("blame", "calc.py:3")["lines"]
-        assert (line["text"], line["prompt"].split("\n")[0], line["turn"]) == ("    return a - b", "Tidy up", 3)
+        assert (line["text"], line["prompt"].split("\n")[0], line["turn"]) == (
+            "    return a - b",
+            "Tidy up",
+            3,
+        )
         assert (culprit["turn"], culprit["call"]) == (3, line["call"])
 
         bug, _ = project.do("show", "--call", culprit["call"])["hunks"]
