@@ -10,12 +10,13 @@ from tmfs.commands.render.checkpoints import first_line
 from tmfs.commands.render.contents import WITHHELD, Contents
 from tmfs.commands.render.text import CYAN, DIM, YELLOW, Reply, Styled, clock, plural
 from tmfs.errors import TmfsError
-from tmfs.ledger.checkpoints import name_of
+from tmfs.ledger.checkpoints import Checkpoint, name_of
 from tmfs.protocol.replies.history import BlamedLine, LineBlameReply
-from tmfs.restore.versions import is_regular
-from tmfs.review.blame import Blamed, blame_lines, names_of
+from tmfs.restore.history import History
+from tmfs.restore.versions import File, is_regular
+from tmfs.review.blame import Blamed, blame_lines
 from tmfs.review.lines import split_lines, text_of
-from tmfs.review.reading import reviewing
+from tmfs.review.reading import Reading, reviewing
 
 _PLACE = re.compile(r"(.+):([0-9]{1,9})(?:[-,]([0-9]{1,9}))?", re.DOTALL)
 _LONGEST_PROMPT = 200
@@ -46,13 +47,7 @@ def line_blame(context: Context, given: str, wanted: range | None, at: str | Non
             raise TmfsError("BAD_REQUEST", f"{given!r} has {plural(count, 'line')}.", hint)
         history = reading.history_of(path)
         blamed = blame_lines(reading, history, text, range(count)[slice(*_ends(wanted))])
-        # An earlier name that is ignored gives a file away, as after `mv .env notes`.
-        names = [
-            n
-            for n in names_of(history)
-            if n == path or review.now.past.is_ignored_in(review.snapshot.tree, n)
-        ]
-        withheld = Contents(context, [Sides(name, None, file) for name in names], then).withholds(path)
+        withheld = context.logged and _is_withheld(context, reading, history, file, then)
     authors = Authors(context.ledger)
     reply = Reply(
         LineBlameReply(path=os.fsdecode(path), lines=[_facts(authors, b, withheld) for b in blamed])
@@ -64,6 +59,19 @@ def line_blame(context: Context, given: str, wanted: range | None, at: str | Non
         reply.line(Styled(DIM, f"{line.number:>6}  "), (facts["text"] or "").removesuffix("\r"))
         previous = author
     return reply.line(WITHHELD) if withheld else reply
+
+
+def _is_withheld(
+    context: Context, reading: Reading, history: History, file: File, then: list[Checkpoint]
+) -> bool:
+    """A file is no less secret for having been renamed, as by `mv .env notes`."""
+    names, checkpoints = [history.track.path], [*then]
+    for row in (passage.row for passage in history.track.passages if passage.arrival):
+        before = reading.ledger.checkpoints.last_before(row.id)
+        if before and reading.past.in_tree(before.tree, row.path):
+            names.append(row.path)
+            checkpoints.append(before)
+    return Contents(context, [Sides(name, None, file) for name in names], checkpoints).withholds(names[0])
 
 
 def _ends(wanted: range | None) -> tuple[int, int | None]:
