@@ -1,6 +1,5 @@
 """`doctor`: what stands between this machine and a good mount, and the command that mends each thing."""
 
-import json
 import os
 import re
 import shlex
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from tmfs import configuration
 from tmfs.capture.trackers import MountTracker
+from tmfs.commands import probes
 from tmfs.commands.context import Context
 from tmfs.commands.render.text import DIM, GREEN, RED, YELLOW, Reply, Styled, size
 from tmfs.errors import TmfsError
@@ -25,9 +25,8 @@ from tmfs.settings import Settings
 from tmfs.state import State, state_home
 from tmfs.store import keyring, trees
 from tmfs.store.entry import Kind
-from tmfs.system import agent_settings, files, processes, programs
-from tmfs.upkeep import probes
-from tmfs.workspace import mounting, signs
+from tmfs.system import files, processes, programs
+from tmfs.workspace import mounting
 from tmfs.workspace.workspace import Workspace
 
 
@@ -152,10 +151,10 @@ def _tried(directory: str, workspace: Workspace | None) -> Iterator[Finding]:
         )
         yield _outcome("sandbox", failure, "bwrap runs a command", "agents' shell commands will fail", fix)
     if workspace and workspace.find_repository():
-        failure, fix = probes.git_in(directory, signs.variables(workspace)), "git status"
+        failure, fix = probes.git_in(workspace), "git status"
         yield _outcome("Git", failure, "it finds the repository", "it does not work here", fix)
-    for agent in agent_settings.AGENTS:
-        if line := _hook_line(agent_settings.hooks_file(agent)):
+    for agent, line in probes.hook_lines().items():
+        if line:
             fix = f"tmfs hooks install {agent}"
             yield _outcome("hooks", probes.hook(line), f"{agent}'s run", f"{agent}'s do not run", fix)
         elif shutil.which(agent):
@@ -182,16 +181,6 @@ def _mount(directory: str, workspace: Workspace | None) -> Finding:
         return Finding("mount", Verdict.NOTE, f"not tried in {directory}: {error.strerror}")
     fix = "tmfs mount --at ~/views/NAME   (or: tmfs mount --no-mount)"
     return _outcome("mount", failure, f"a trial in {directory} worked", f"a trial in {directory} failed", fix)
-
-
-def _hook_line(path: str) -> str | None:
-    """The file may have comments, so it is searched and not parsed."""
-    if not os.path.isfile(path):
-        return None
-    with open(path, errors="replace") as file:
-        strings = re.findall(r'"command"\s*:\s*("(?:[^"\\]|\\.)*")', file.read())
-    ours = (text for text in strings if f" -m {agent_settings.HOOK_MODULE} " in text)
-    return next((json.loads(text) for text in ours), None)
 
 
 def _inotify(workspace: Workspace | None) -> Finding:

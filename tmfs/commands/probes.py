@@ -1,11 +1,16 @@
-"""Trying things for `doctor`. Each function returns why it failed, or None if it worked."""
+"""Trying things for `doctor`. Each trial returns why it failed, or None if it worked."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+
+from tmfs.system import agent_settings
+from tmfs.workspace import signs
+from tmfs.workspace.workspace import Workspace
 
 _LONGEST_SECONDS = 30
 
@@ -55,8 +60,8 @@ def sandbox() -> str | None:
     return failure_of(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-pid", "true"])
 
 
-def git_in(directory: str, variables: Mapping[str, str]) -> str | None:
-    return failure_of(["git", "-C", directory, "rev-parse", "--git-dir"], variables)
+def git_in(workspace: Workspace) -> str | None:
+    return failure_of(["git", "-C", workspace.path, "rev-parse", "--git-dir"], signs.variables(workspace))
 
 
 def hook(line: str) -> str | None:
@@ -69,3 +74,18 @@ def hook(line: str) -> str | None:
         return None if "systemMessage" in json.loads(done.stdout) else "it gave a strange answer"
     except ValueError:
         return " ".join(done.stderr.split()) or "the Python that it names is gone"
+
+
+def hook_lines() -> dict[str, str | None]:
+    """tmfs's hook in each agent's user settings, if it is there."""
+    return {agent: _hook_line(agent_settings.hooks_file(agent)) for agent in agent_settings.AGENTS}
+
+
+def _hook_line(path: str) -> str | None:
+    """The file may have comments, so it is searched and not parsed."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, errors="replace") as file:
+        strings = re.findall(r'"command"\s*:\s*("(?:[^"\\]|\\.)*")', file.read())
+    ours = (text for text in strings if f" -m {agent_settings.HOOK_MODULE} " in text)
+    return next((json.loads(text) for text in ours), None)
