@@ -97,7 +97,7 @@ def test_bad_requests_and_refusals_are_4xx_with_their_code(space, api):
     assert space.exact() == before
 
 
-def test_the_description_has_the_commands_that_are_routes_and_no_others(api):
+def test_the_description_has_the_commands_that_are_routes_and_no_others(space, api):
     description = api.get("openapi.json").json
     paths, schemas = description["paths"], description["components"]["schemas"]
     answer = paths["/api/rewind"]["post"]["responses"]["2XX"]["content"]["application/json"]["schema"]
@@ -115,6 +115,7 @@ def test_the_description_has_the_commands_that_are_routes_and_no_others(api):
     body = paths["/api/rewind"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert body["required"] == ["checkpoint"]
     assert body["properties"]["mode"]["enum"] == ["safe", "merge", "force-conflicts", "force"]
+    space.agent("echo x > x")  # `show` needs a turn
     for path, methods in paths.items():
         if "get" in methods and not any(p.get("required") for p in methods["get"]["parameters"]):
             assert api.send("GET", path).status == 200, path
