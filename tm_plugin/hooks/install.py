@@ -4,16 +4,17 @@ import json
 import os
 import shlex
 import stat
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tm_plugin.hooks.document import Document
-from tm_plugin.hooks.protocols import MODULE, PROTOCOLS
+from tm_plugin.hooks.protocols import HOOK_SECONDS, MODULE, PROTOCOLS
 from tmfs.cli.terminal import Answer, Terminal
 from tmfs.errors import TmfsError
-from tmfs.system import agent_settings, files
+from tmfs.system import files
 
 _NEW_FILE = "{\n}\n"
 _ALIASES = {"claude-code": "claude", "gemini-cli": "gemini", "codex-cli": "codex"}
@@ -66,6 +67,11 @@ class Settings:
                 if isinstance(hook, dict) and f" -m {MODULE} " in str(hook.get("command")):
                     yield number, place
 
+    def lines(self) -> set[str]:
+        """The shell lines of tmfs's hooks."""
+        places = ((event, *place) for event in self._hooks for place in self._ours(event))
+        return {str(self._hooks[event][number]["hooks"][place]["command"]) for event, number, place in places}
+
     def _clear(self, event: str) -> bool:
         found = list(self._ours(event))
         for number, place in reversed(found):
@@ -112,8 +118,10 @@ class Settings:
 
 
 def hooks(terminal: Terminal, action: str, agent: str, settings: str | None = None) -> Answer:
-    if action not in ("install", "uninstall"):
-        raise TmfsError("BAD_REQUEST", f"{action!r} is not an action.", "Use `install` or `uninstall`.")
+    if action not in ("install", "uninstall", "check"):
+        raise TmfsError(
+            "BAD_REQUEST", f"{action!r} is not an action.", "Use `install`, `uninstall` or `check`."
+        )
     agent = _ALIASES.get(agent.lower(), agent.lower())
     if (protocol := PROTOCOLS.get(agent)) is None:
         raise TmfsError(
@@ -121,8 +129,11 @@ def hooks(terminal: Terminal, action: str, agent: str, settings: str | None = No
             f"tmfs has no hooks for {agent!r}.",
             f"Choose from {', '.join(PROTOCOLS)}. Any other agent works with `tmfs run -- COMMAND`.",
         )
-    path = Path(os.path.expanduser(settings or agent_settings.hooks_file(agent)))
+    home = os.environ.get(protocol.home_variable) or protocol.default_home
+    path = Path(os.path.expanduser(settings or f"{home}/{protocol.settings}"))
     file = Settings(Path(os.path.expanduser(terminal.request.directory or "."), path).absolute())
+    if action == "check":
+        return _check(agent, file)
     if action == "install":
         file.install(agent)
         changed = file.save()
@@ -137,3 +148,23 @@ def hooks(terminal: Terminal, action: str, agent: str, settings: str | None = No
         text = f"Removed the hooks from {file.path}." if changed else f"The hooks are not in {file.path}."
     data = {"agent": agent, "path": str(file.path), "installed": action == "install", "changed": changed}
     return Answer(data, text)
+
+
+def _check(agent: str, file: Settings) -> Answer:
+    """Run each hook as its agent would. Given an agent that it does not know, a hook that works objects."""
+    for line in file.lines():
+        try:
+            done = subprocess.run(
+                ["sh", "-c", f"{line} check"], input=b"{}", capture_output=True, timeout=HOOK_SECONDS
+            )
+            said = os.fsdecode(done.stderr).strip() or "the Python that they name is gone"
+            failure = None if b"systemMessage" in done.stdout else said
+        except subprocess.TimeoutExpired:
+            failure = "they do not answer"
+        if failure:
+            cause = f"The hooks in {file.path} do not run: {failure}."
+            raise TmfsError("BAD_CONFIG", cause, f"Run `tmfs hooks install {agent}`.")
+    data = {"agent": agent, "path": str(file.path), "installed": bool(file.lines()), "changed": False}
+    return Answer(
+        data, f"The hooks in {file.path} run." if file.lines() else f"The hooks are not in {file.path}."
+    )

@@ -1,10 +1,8 @@
-"""What differs between the agents: what they call things, and how they run hooks."""
+"""What differs between the agents: where their settings are, and what they call things."""
 
 from typing import NamedTuple
 
-from tmfs.system.agent_settings import HOOK_MODULE
-
-MODULE = HOOK_MODULE
+MODULE = "tm_plugin.hooks"
 # A hook gives up by itself, before the agent has to end it.
 HOOK_SECONDS = 25
 _AGENT_WAITS_SECONDS = HOOK_SECONDS + 5
@@ -16,6 +14,10 @@ class Protocol(NamedTuple):
     """How one agent configures and calls its hooks."""
 
     title: str
+    # The settings file is at `settings`, below the directory in this variable or else the default one.
+    home_variable: str
+    default_home: str
+    settings: str
     # The agent's events, each with its `Event.kind` of tmfs.protocol.requests.
     events: dict[str, str]
     # Tools that need no checkpoint. One that starts a subagent is among them: the subagent's calls are reported.
@@ -46,6 +48,9 @@ _COMMON_EVENTS = {
 PROTOCOLS = {
     "claude": Protocol(
         "Claude Code",
+        "CLAUDE_CONFIG_DIR",
+        "~/.claude",
+        "settings.json",
         _COMMON_EVENTS | {"PostToolUseFailure": "result", "PostToolBatch": "idle", "StopFailure": "stop"},
         "Read Glob Grep LSP WebFetch WebSearch ToolSearch TodoWrite AskUserQuestion Agent Task TaskCreate "
         "TaskGet TaskList TaskUpdate TaskOutput ListAgents SendMessage EnterPlanMode ExitPlanMode",
@@ -55,6 +60,9 @@ PROTOCOLS = {
     ),
     "codex": Protocol(
         "Codex",
+        "CODEX_HOME",
+        "~/.codex",
+        "hooks.json",
         _COMMON_EVENTS | {"Interrupt": "stop"},
         "view_image update_plan web_search request_user_input spawn_agent wait_agent send_input close_agent",
         "Start Codex and trust them in /hooks: until then it skips them.",
@@ -62,6 +70,9 @@ PROTOCOLS = {
     ),
     "gemini": Protocol(
         "Gemini CLI",
+        "GEMINI_CLI_HOME",
+        "~",
+        ".gemini/settings.json",
         {
             "BeforeAgent": "prompt",
             "BeforeTool": "call",

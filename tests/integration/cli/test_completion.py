@@ -19,7 +19,7 @@ def test_commands_options_and_choices_come_from_the_table():
     assert offered("") == offered("help ") == [name for name, command in COMMANDS.items() if command.listed]
     assert offered("-C undo --json rew") == ["rewind"]
     assert offered("undo --pre") == ["--preserve-hand-edits", "--preview"]
-    assert offered("hooks ") == ["install", "uninstall"]
+    assert offered("hooks ") == ["install", "uninstall", "check"]
     assert offered("hooks --settings x install c") == ["claude", "codex"]
     assert offered("blame ") == offered("run -- ls -") == offered("nonsense ") == offered("-C ") == []
 

@@ -153,10 +153,11 @@ def _tried(directory: str, workspace: Workspace | None) -> Iterator[Finding]:
     if workspace and workspace.find_repository():
         failure, fix = probes.git_in(workspace), "git status"
         yield _outcome("Git", failure, "it finds the repository", "it does not work here", fix)
-    for agent, line in probes.hook_lines().items():
-        if line:
+    for agent in ("claude", "codex", "gemini"):
+        installed, failure = probes.hooks(agent)
+        if installed:
             fix = f"tmfs hooks install {agent}"
-            yield _outcome("hooks", probes.hook(line), f"{agent}'s run", f"{agent}'s do not run", fix)
+            yield _outcome("hooks", failure, f"{agent}'s run", agent, fix)
         elif shutil.which(agent):
             detail = f"{agent} is installed, and its user settings lack them"
             yield Finding("hooks", Verdict.NOTE, detail, f"tmfs hooks install {agent}")

@@ -38,7 +38,12 @@ COMMANDS: tuple[Command, ...] = (
         "Add hooks to Claude Code, Codex or Gemini CLI, or remove them",
         PROVIDED,
         (
-            Parameter("action", "ACTION", "`install` or `uninstall`", choices=("install", "uninstall")),
+            Parameter(
+                "action",
+                "ACTION",
+                "`install`, `uninstall`, or `check` that they run",
+                choices=("install", "uninstall", "check"),
+            ),
             Parameter(
                 "agent", "AGENT", "`claude`, `codex` or `gemini`", choices=("claude", "codex", "gemini")
             ),
