@@ -285,7 +285,8 @@ class Capturer:
 
     def has_unrecorded_git_work(self) -> bool:
         position = self._ledger.record.read().captured
-        return any(map(in_git_directory, self._ledger.writes.paths_since(position)))
+        is_written = any(map(in_git_directory, self._ledger.writes.paths_since(position)))
+        return is_written or self.git.has_changed_outside(self.git_site())
 
     def _unseen(self, tree: bytes) -> list[unseen.Row]:
         """A row for each ignored file that has a history and has changed with no row."""

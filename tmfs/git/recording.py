@@ -43,11 +43,13 @@ class GitRecorder:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._telltales: list[bytes | None] = []
+        self._outside: bytes | None = None
         # Set while a window is still to be recorded: where it began, and the paths written in it.
         self._put_off: tuple[int, set[bytes]] | None = None
 
     def record(self, site: Site, window: Window) -> None:
         """Call within the capture's transaction."""
+        self._outside = window.outside
         telltales = self._read_telltales(site, window.outside)
         since, written = self._put_off or (window.since, set())
         written = {*written, *window.written}
@@ -64,6 +66,7 @@ class GitRecorder:
         )
         for top, paths in self._by_top(survey, window, written, unexplained).items():
             survey.look_under(top, paths, is_new=window.found.get(top, False), replaced=())
+        survey.forget_outside(window.outside)
         if window.outside and (unexplained or window.has_gap):
             survey.look_outside(window.outside)
         if (sources := _sources(survey.changes)) and window.written_since_barrier(sources):
@@ -74,6 +77,10 @@ class GitRecorder:
             self._telltales, self._put_off = telltales, None
 
         self._ledger.after_commit(recorded)
+
+    def has_changed_outside(self, site: Site) -> bool:
+        """A repository outside the workspace changes with no write to show for it."""
+        return self._outside is not None and self._read_telltales(site, self._outside) != self._telltales
 
     def _by_top(
         self, survey: Survey, window: Window, written: set[bytes], unexplained: bool
@@ -110,6 +117,8 @@ class GitRecorder:
         survey = Survey(site, Witnesses((), lambda _: "", lambda: nobody, mounted=True))
         for top in sorted({layout.top_of(change.part.directory) for change in intended}):
             survey.look_under(top, {top}, is_new=False, replaced=replaced)
+        if b".git" in replaced:
+            survey.forget_outside(None)
         unseen = {change.part: change for change in intended}
         changes = []
         for change in survey.changes:

@@ -50,7 +50,13 @@ class Repository:
     def enclosing(cls, directory: str) -> "Repository | None":
         """The repository that a workspace is the top or a part of, unless that repository ignores it."""
         path = Path(directory)
-        top = next((above for above in (path, *path.parents) if os.path.lexists(above / ".git")), None)
+        # Git passes over a `.git` further up that is no repository.
+        outer = (
+            above
+            for above in path.parents
+            if os.path.isfile(above / ".git") or os.path.lexists(above / ".git/HEAD")
+        )
+        top = path if os.path.lexists(path / ".git") else next(outer, None)
         if top is None:
             return None
         repository = cls(str(top), b"/".join(map(os.fsencode, path.relative_to(top).parts)))

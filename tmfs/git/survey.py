@@ -105,6 +105,11 @@ class Survey:
         if meaning is not None:
             self._take_meaning(directory, meaning, MEANING, log=directory in self.known)
 
+    def forget_outside(self, present: bytes | None) -> None:
+        """The workspace is in another repository only for as long as it has none of its own."""
+        for directory in filter(layout.is_outside, self.known.keys() - {present or b""}):
+            self.parts |= dict.fromkeys(self._history.values(directory, PartKind.DIRECTORY, *MEANING))
+
     def _look_at(self, directory: bytes, names: set[bytes], others: Collection[bytes], *, made: bool) -> None:
         old = self.known.get(directory)
         if old and not made:

@@ -274,6 +274,11 @@ def test_commits_that_were_not_kept_stop_the_restore_whole(spaces):
     assert space.texts()["app.py"] == trees.lines()
 
 
+def test_a_stray_git_directory_above_has_no_say_once_the_repository_is_back(spaces, tmp_path):
+    (tmp_path / ".git").mkdir()
+    check_round_trip(spaces(), "rm -rf .git")
+
+
 def test_without_roots_powers(spaces, monkeypatch):
     if os.geteuid() == 0:
         drop = [shutil.which("setpriv"), "--bounding-set=-dac_override,-dac_read_search,-fowner"]
