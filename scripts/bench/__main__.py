@@ -2,15 +2,20 @@ import os
 import sys
 from pathlib import Path
 
-from bench import checkpoints, file_work, scale
+from bench import builds, checkpoints, file_work, scale
 from bench.harness import Bench
 
 GROUPS = {
     "checkpoint": checkpoints.checkpoints_and_restores,
     "first": checkpoints.first_checkpoint,
     "fork": checkpoints.forks,
-    "files": file_work.everyday,
-    "builds": file_work.builds,
+    "files": lambda bench: file_work.everyday(bench, "8k", 5),
+    "files-80k": lambda bench: file_work.everyday(bench, "80k", 3),
+    "rename": file_work.directory_rename,
+    "pytest": builds.python_tests,
+    "make": builds.c_build,
+    "npm": builds.npm_install,
+    "cargo": builds.cargo_build,
     "turn": scale.dsh_turn,
     "memory": scale.memory_and_idle,
     "extras": file_work.extras,

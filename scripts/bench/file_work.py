@@ -1,10 +1,12 @@
-"""Everyday file work and real builds, against the disk and two C file systems."""
+"""Everyday file work, against the disk and two C file systems."""
 
 import functools
 import os
 import statistics
-import sys
+import subprocess
+import time
 
+from bench.builds import against_disk
 from bench.checkpoints import after_edit
 from bench.harness import TMFS, Tracked, in_turns, sh, show, timed
 
@@ -41,60 +43,54 @@ def _mean_ratio(times, slower, faster):
     return statistics.geometric_mean(row[slower] / row[faster] for row in times.values())
 
 
-def everyday(bench):
+def everyday(bench, size, rounds):
     bench.fresh_state()
-    for size, rounds in (("8k", 5), ("80k", 3)):
-        views = bench.views(bench.tree(size), bench.tree(size, "tmfs"))
-        cold = {name: timed(sh, READS["find"], path) for name, path in views.items()}
-        show(f"first walk, {size}", cold, vs_bindfs=cold["bindfs"] / cold["tmfs"])
-        times = _everyday(bench, views, rounds)
-        for task, row in times.items():
-            show(
-                f"{task}, {size}",
-                row,
-                vs_bindfs=row["bindfs"] / row["tmfs"],
-                disk_time=row["tmfs"] / row["disk"],
-            )
-        ratios = {f"vs_{peer}": _mean_ratio(times, peer, "tmfs") for peer in ("bindfs", "overlay")}
-        show(f"geometric mean, {size}", {}, **ratios, disk_time=_mean_ratio(times, "tmfs", "disk"))
+    views = bench.views(bench.tree(size), bench.tree(size, "tmfs"))
+    cold = {name: timed(sh, READS["find"], path) for name, path in views.items()}
+    show(f"first walk, {size}", cold, vs_bindfs=cold["bindfs"] / cold["tmfs"])
+    times = _everyday(bench, views, rounds)
+    for task, row in times.items():
+        speeds = {f"vs_{peer}": row[peer] / row["tmfs"] for peer in ("bindfs", "overlay")}
+        show(f"{task}, {size}", row, **speeds, disk_time=row["tmfs"] / row["disk"])
+    ratios = {f"vs_{peer}": _mean_ratio(times, peer, "tmfs") for peer in ("bindfs", "overlay")}
+    show(f"geometric mean, {size}", {}, **ratios, disk_time=_mean_ratio(times, "tmfs", "disk"))
+
+    fork = sh([TMFS, "-C", views["tmfs"], "fork", "latest", "reading"]).split("\n")[1]
+    sh("git status -s", views["disk"])
+    for task in ("ripgrep", "git status"):
+        places = {"disk": views["disk"], "fork": fork}
+        row = in_turns(
+            {name: functools.partial(timed, sh, READS[task], path) for name, path in places.items()}, 7, 3
+        )
+        show(f"{task} in a fork, {size}", row, disk_time=row["fork"] / row["disk"])
 
 
-def _against_disk(title, views, script, rounds, before="true", warm=1):
-    def contender(path):
-        sh(before, path)
-        return timed(sh, script, path)
-
-    times = in_turns({name: functools.partial(contender, path) for name, path in views.items()}, rounds, warm)
-    show(
-        title, times, **{f"{name}_over_disk": times[name] / times["disk"] for name in views if name != "disk"}
-    )
-
-
-def python_project(bench):
-    """Click's source distribution, with its tests and an editable install in a virtualenv."""
+def directory_rename(bench):
+    """While a large directory is renamed, another process keeps making requests that only the server can answer."""
+    bench.fresh_state()
     (path := bench.scratch()).mkdir()
-    pip = f"{sys.executable} -m pip download -q --no-deps --no-binary click click==8.1.7"
-    sh(f"{pip} && tar xf click-*.gz --strip-components=1 && rm click-*.gz && echo .venv > .gitignore", path)
-    bench.commit(path)
-    sh(f"{sys.executable} -m venv .venv && .venv/bin/pip install -q -e . 'pytest<8'", path)
-    return path
-
-
-def builds(bench):
-    bench.fresh_state()
-    space = Tracked(bench, python_project(bench))
-    views = {
-        "disk": python_project(bench),
-        "tmfs": space.path,
-        "fork": space.do("fork", checkpoint="latest", branch="b")["path"],
+    sh("mkdir other && echo > other/file && git init -q", path)
+    for index in range(40_000):
+        (path / f"big/{index // 100}").mkdir(parents=True, exist_ok=True)
+        (path / f"big/{index // 100}/{index}").write_text(str(index))
+    space = Tracked(bench, path)
+    sh(READS["find"], path)
+    bystanders = {
+        "write elsewhere": lambda: (path / "other/file").write_text("x"),
+        # The kernel locks the directory that holds the name for the whole of any rename.
+        "listing of its parent": lambda: os.listdir(path),
     }
-    _against_disk("Click's test suite", views, ".venv/bin/pytest -q", 7)
-
-    views = {"disk": bench.tree("80k"), "tmfs": Tracked(bench, bench.tree("80k", "tmfs")).path}
-    clean, build = "rm -rf .build", "make -s O=.build tinyconfig && make -s -j2 O=.build lib/"
-    _against_disk("the kernel's lib/, tinyconfig", views, build, 1, clean, 0)
-    for path in views.values():
-        sh(clean, path)
+    for title, work in bystanders.items():
+        rows = []
+        for names in (("big", "moved"), ("moved", "big")):
+            began, slowest = time.perf_counter(), 0
+            with subprocess.Popen(["mv", *names], cwd=path) as rename:
+                while rename.poll() is None:
+                    slowest = max(slowest, timed(work))
+                    time.sleep(0.002)
+            rows.append({"the rename": time.perf_counter() - began, f"the slowest {title}": slowest})
+            space.do("checkpoint")
+        show("renaming 40,000 files", {name: max(row[name] for row in rows) for name in rows[0]})
 
 
 def _empty(bench):
@@ -111,14 +107,8 @@ def extras(bench):
         "dd if=/dev/zero of=big bs=1M count=512",
         "dd if=big iflag=nocache count=0; dd if=big of=/dev/null bs=1M",
     )
-    _against_disk("write 512 MB", views, write, 3, "rm -f big")
-    _against_disk("read 512 MB", views, read, 3, "sync big")
-    install = "npm install --prefer-offline --no-audit --no-fund --no-save eslint@8 typescript@5"
-    _against_disk("npm install", views, install, 1, "rm -rf big node_modules; echo {} > package.json")
-    sh([TMFS, "config", "nativePaths", "node_modules"], views["tmfs"])
-    empty = "find node_modules -mindepth 1 -delete"
-    sh(empty, views["tmfs"])
-    show("npm install with nativePaths", {"tmfs run": timed(sh, f"{TMFS} run -- {install}", views["tmfs"])})
+    against_disk("write 512 MB", views, write, 3, "rm -f big")
+    against_disk("read 512 MB", views, read, 3, "sync big")
 
     space = Tracked(bench, bench.tree("8k", "tmfs"))
     views = {"tmfs": space.path, "fork": space.do("fork", checkpoint="latest", branch="b")["path"]}

@@ -1,17 +1,22 @@
 """A workspace view with no mount and no processes: a test makes the requests that the kernel would."""
 
+import contextlib
 import os
 import stat
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from tmfs.fs.backing import RealDirectory
+from tmfs.fs.content_view import NewAttributes
 from tmfs.fs.deferred import Deferred
-from tmfs.fs.nodes import Table
+from tmfs.fs.identity import Creator
+from tmfs.fs.nodes import Node, Table
 from tmfs.fs.recorder import Recorder
 from tmfs.fs.watcher import Watcher
-from tmfs.fs.workspace_view import NewAttributes, WorkspaceView
+from tmfs.fs.workspace_view import WorkspaceView
 from tmfs.ledger.events import Was, Write, Writer
-from tmfs.ledger.spool import SpoolWriter
+from tmfs.ledger.spool import SpoolWriter, read_segment
 from tmfs.paths import is_staging
 from tmfs.settings import Settings
 from tmfs.store.manifest import ManifestEngine
@@ -43,6 +48,15 @@ class _Surroundings:
     def drop_inode(self, number, *, content):
         pass
 
+    def drop_listing(self, number, delay):
+        pass
+
+    def tell_watchers(self, changes):
+        pass
+
+    def await_inodes(self):
+        pass
+
     def await_pending(self):
         pass
 
@@ -52,9 +66,21 @@ class _ListingSpool(SpoolWriter):
         super().__init__(directory, 1, None)
         self.rows = []
 
-    def append(self, writer, writes):
-        super().append(writer, writes)
+    def append(self, writer, writes, framed=()):
+        super().append(writer, writes, framed)
+        with tempfile.TemporaryDirectory() if any(framed) else contextlib.nullcontext() as directory:
+            if directory:
+                Path(directory, "1").write_bytes(b"".join(framed))
+                writes = [*writes, *(write for _, write in read_segment(directory, 1, None))]
         self.rows += [write for write in writes if isinstance(write, Write) and not is_staging(write.path)]
+
+
+class Handle(NamedTuple):
+    """What the kernel remembers of an open file. The view is never told of it."""
+
+    node: Node
+    thread: int
+    appends: bool
 
 
 def request(serve, *arguments, **options):
@@ -95,8 +121,7 @@ class Unmounted:
         self._serve()
 
     def close(self):
-        for handle in list(self.view.table.handles.values()):
-            self.view.release(handle)
+        self.view.close_files(list(self.view.table.descriptors))
         for node in self.view.table.nodes.values():
             node.unpin()
         self.recorder.stop()
@@ -116,28 +141,37 @@ class Unmounted:
         return self.node(directory), os.fsencode(name)
 
     def open(self, thread, path, flags=os.O_RDWR):
-        if (self.path / path).exists():
-            return request(self.view.open, self.node(path), flags, thread)
-        handle = request(self.view.create, *self._place(path), 0o644, flags, thread)
-        handle.node.lookups += 1
-        return handle
+        if not (self.path / path).exists():
+            node = request(self.view.create, *self._place(path), 0o644, Creator(thread))
+            node.lookups += 1
+        elif (node := self.node(path)) and flags & os.O_TRUNC:
+            request(self.view.set_attributes, node, NewAttributes(size=0), thread)
+        return Handle(node, thread, bool(flags & os.O_APPEND))
 
     def write(self, handle, offset, content):
-        request(self.view.write, handle, offset, content)
+        request(self.view.write, handle.node, offset, content, handle.thread, handle.appends)
+
+    def read(self, handle, offset, size):
+        return request(self.view.read, handle.node, offset, size, handle.thread)
+
+    def release(self, handle):
+        """The server finds, a moment later, that the file is no longer open."""
+        self.view.close_files([handle.node])
 
     def put(self, thread, path, content, offset=None):
         """Replace a file's content, or with `offset` a part of it."""
         handle = self.open(thread, path, os.O_WRONLY | (os.O_TRUNC if offset is None else 0))
         self.write(handle, offset or 0, content)
-        self.view.release(handle)
+        self.release(handle)
 
     def change(self, thread, target, **attributes):
         """Set attributes of a path, or of an open file."""
-        node, handle = (self.node(target), None) if isinstance(target, str) else (target.node, target)
-        request(self.view.set_attributes, node, NewAttributes(**attributes), handle, thread)
+        is_open = isinstance(target, Handle)
+        new = NewAttributes(**attributes, through_file=is_open)
+        request(self.view.set_attributes, target.node if is_open else self.node(target), new, thread)
 
     def mkdir(self, thread, path):
-        request(self.view.mkdir, *self._place(path), 0o755, thread).lookups += 1
+        request(self.view.mkdir, *self._place(path), 0o755, Creator(thread)).lookups += 1
 
     def link(self, thread, existing, path):
         request(self.view.link, self.node(existing), *self._place(path), thread)

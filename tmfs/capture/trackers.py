@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,7 +11,10 @@ import msgspec
 from tmfs.capture.server_link import ServerLink
 from tmfs.protocol import control, versions
 from tmfs.settings import Settings
-from tmfs.system import files, mounts
+from tmfs.system import files, mounts, syscalls
+
+# Past this many files, looking through every process is quicker than asking about each file.
+_MOST_ASKED_ABOUT = 500
 
 
 class Method(enum.StrEnum):
@@ -30,7 +33,6 @@ class Barrier(NamedTuple):
     scan: bool = False
     gap: bool = False  # writes may have gone unrecorded
     suspects: Iterable[bytes] = ()
-    writing: Iterable[bytes] | None = None  # files that are open for writing, if that is known
     lost: bool = False  # the file server saw writes that it could not put in the spool
 
 
@@ -38,6 +40,8 @@ class Tracker:
     """The simplest tracker: nothing watches the files, so each capture compares their stat data."""
 
     method = Method.SCAN
+    # The file server's, if there is one.
+    pid = 0
 
     @property
     def mount(self) -> mounts.Mount | None:
@@ -49,6 +53,10 @@ class Tracker:
     def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
         """Return those of `paths` whose writes the next barrier will bring."""
         return set()
+
+    def may_be_open_for_writing(self, paths: Collection[bytes]) -> bool:
+        """False only if it is known that none of these files is."""
+        return True
 
     def captured(self, barrier: Barrier, tree: bytes) -> None:
         pass
@@ -81,7 +89,8 @@ class WatchTracker(Tracker):
     @classmethod
     def or_scan(cls, root: int) -> Tracker:
         with suppress(OSError, ImportError):
-            return cls(root)
+            if not mounts.is_shared(os.fstat(root).st_dev):
+                return cls(root)
         return Tracker()
 
     def barrier(self, agents: list[int]) -> Barrier:
@@ -101,6 +110,7 @@ class MountTracker(Tracker):
 
     def __init__(self, address: str, project: str, workspace: str) -> None:
         self._names = (project, workspace)
+        self.version = ""
         self._link = ServerLink(address, self._nudge)
         self.pid, self.root, self.version = self._link.pid, self._link.root, self._link.identity.version
 
@@ -109,28 +119,42 @@ class MountTracker(Tracker):
         return mounts.find(*self._names)
 
     def barrier(self, agents: list[int]) -> Barrier:
+        if self._link.identity.protocol > versions.FIRST_PROTOCOL:
+            self._write_back_mappings()
         first = last = self._link.ask(control.CloseSegment(agents), control.SegmentClosed)
         if first.writing and (mount := self.mount):
-            # Closing a file makes the kernel write back what others have changed through mappings.
+            # An older server. Closing a file makes the kernel write back what others changed through mappings.
             for path in first.writing:
                 with suppress(OSError), files.opened(f"{mount.path}/{path}", files.READ):
                     pass
             last = self._link.ask(control.CloseSegment(agents), control.SegmentClosed)
         suspects = [os.fsencode(path) for path in {*first.suspects, *last.suspects}]
-        writing = [os.fsencode(path) for path in last.writing]
         return Barrier(
             last.segment,
             last.epoch,
             last.blind,
             first.gap or last.gap,
             suspects,
-            writing,
             first.lost or last.lost,
         )
+
+    def _write_back_mappings(self) -> None:
+        # Asking first also shows that the server answers, which opening its mount could wait for without end.
+        self._link.ask(control.Flush(), bool)
+        if mount := self.mount:
+            # A server that has just died, or a root that may not be read, is the barrier's to notice.
+            with suppress(OSError), files.opened(mount.path, files.DIRECTORY) as root:
+                if os.fstat(root).st_dev == mount.device:
+                    syscalls.sync_file_system(root)
 
     def written_since_barrier(self, paths: list[bytes]) -> set[bytes]:
         request = control.ListWritten([os.fsdecode(path) for path in paths])
         return set(map(os.fsencode, self._link.ask(request, list[str])))
+
+    def may_be_open_for_writing(self, paths: Collection[bytes]) -> bool:
+        if len(paths) > _MOST_ASKED_ABOUT or (mount := self.mount) is None:
+            return True
+        return not all(files.has_no_writer(os.fsencode(mount.path) + b"/" + path) for path in paths)
 
     def captured(self, barrier: Barrier, tree: bytes) -> None:
         self._link.tell(control.Captured(barrier.epoch, tree.hex()))
@@ -162,6 +186,6 @@ class MountTracker(Tracker):
         self._link.close()
 
     def _nudge(self) -> None:
-        """libfuse blocks in read() if a request is withdrawn just after it was announced. Any new one frees it."""
-        if mount := self.mount:
+        """An older server blocks in read() if a request is withdrawn once announced. Any new one frees it."""
+        if self.version == versions.FIRST_VERSION and (mount := self.mount):
             mount.is_dead()

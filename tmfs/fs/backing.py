@@ -2,16 +2,35 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from contextlib import ExitStack
+from typing import Protocol, TypeVar
 
-from tmfs.fs.nodes import LONG, ROOT_NUMBER, failure
-from tmfs.paths import join
+from tmfs.fs.nodes import LONG, ROOT_NUMBER, Remains, failure
+from tmfs.paths import ancestors, join
 from tmfs.system import files, syscalls
 
 # Real inode numbers are shown as they are. Files on other devices and stored files get numbers from these.
 _OTHER_DEVICE_NUMBERS = 1 << 62
 STORED_NUMBERS = 3 << 61
+_OWNER_READS_AND_WRITES = stat.S_IRUSR | stat.S_IWUSR
+
+Result = TypeVar("Result")
+
+
+def reopen(descriptor: int, flags: int) -> int:
+    """Open a file again, although its mode may have changed since a program opened it."""
+    path = f"/proc/self/fd/{descriptor}"
+    try:
+        return os.open(path, flags)
+    except PermissionError:
+        mode = stat.S_IMODE(os.fstat(descriptor).st_mode)
+        os.chmod(path, mode | _OWNER_READS_AND_WRITES)
+        try:
+            return os.open(path, flags)
+        finally:
+            os.chmod(path, mode)
 
 
 class Backing(Protocol):
@@ -23,12 +42,15 @@ class Backing(Protocol):
     def open(self, path: bytes, flags: int, mode: int = 0) -> int: ...
     def number(self, status: os.stat_result) -> int: ...
 
-    def lifetime(self, path: bytes) -> float:
+    def lifetime(self, path: bytes) -> int:
         """For how many seconds what is at `path` may be cached."""
 
 
 class RealDirectory:
     """A directory on disk, reached only through its descriptor, since a mount may cover its path."""
+
+    # Whether other programs may change it, so that a path need not lead to the file that it led to.
+    is_exposed = True
 
     def __init__(self, root: int) -> None:
         self.root = root
@@ -54,7 +76,7 @@ class RealDirectory:
         numbers = self._foreign_numbers
         return numbers.setdefault((status.st_dev, status.st_ino), _OTHER_DEVICE_NUMBERS + len(numbers))
 
-    def lifetime(self, path: bytes) -> float:
+    def lifetime(self, path: bytes) -> int:
         return LONG
 
     def make_writable(self, path: bytes, *, content: bool = True) -> bool:
@@ -68,8 +90,19 @@ class RealDirectory:
     def take_over(self, path: bytes, copied: Callable[[bytes], None]) -> None:
         """Make what is at `path` this directory's own, if it is not. `copied` is told of each new copy."""
 
-    def pin(self, path: bytes) -> int | None:
-        """Hold a file that is about to lose its last name, so that its number is not given to another."""
+    def unlocked(self, path: bytes, work: Callable[[], Result]) -> Result:
+        """Do `work` while the directories above `path` may be searched. Files stay open when they may not."""
+        with ExitStack() as locks:
+            for above in reversed(list(ancestors(path))):
+                status = os.lstat(above, dir_fd=self.root) if above else os.fstat(self.root)
+                if stat.S_ISDIR(status.st_mode) and not status.st_mode & stat.S_IXUSR:
+                    whole = b"/proc/self/fd/%d/%s" % (self.root, above)
+                    os.chmod(whole, stat.S_IMODE(status.st_mode) | stat.S_IXUSR)
+                    locks.callback(os.chmod, whole, stat.S_IMODE(status.st_mode))
+            return work()
+
+    def pin(self, path: bytes) -> int | Remains:
+        """Hold a file that is about to lose its last name, since a program may have it open."""
         return self.open(path, os.O_PATH)
 
     def sync_layout(self) -> None:
@@ -82,9 +115,17 @@ class RealDirectory:
         """Whether what is at `path` really lies there below `root`."""
         return True
 
-    def create(self, path: bytes, flags: int, mode: int) -> int:
+    def create(self, path: bytes, mode: int) -> int:
         self._provide_parent(path)
-        return self.open(path, flags | os.O_CREAT | os.O_EXCL, mode)
+        return self.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+
+    def create_nameless(self, directory: bytes, mode: int) -> int:
+        self.make_writable(directory)
+        return self.open(directory, os.O_RDWR | os.O_TMPFILE, mode)
+
+    def give_name(self, path: bytes, descriptor: int) -> None:
+        self._provide_parent(path)
+        os.link(f"/proc/self/fd/{descriptor}", path, dst_dir_fd=self.root, follow_symlinks=True)
 
     def mkdir(self, path: bytes, mode: int) -> None:
         os.mkdir(path, mode, dir_fd=self.root)

@@ -54,9 +54,11 @@ class History:
             return self._outside.lstat(path)
         links = self._links()
         if path in links:
-            return make_status(identity, stat.S_IFLNK | 0o777, len(links[path]), self._started)
+            # The kernel caches a link's text, so one that leads elsewhere must be another inode.
+            return make_status(identity + links[path], stat.S_IFLNK | 0o777, len(links[path]), self._started)
         if path in (b"", CHECKPOINTS, b"branches") or any(link.startswith(path + b"/") for link in links):
-            return make_status(identity, stat.S_IFDIR | 0o555, 4096, self._started)
+            # Other users may be allowed into the mount, and the mode is all that keeps them out of here.
+            return make_status(identity, stat.S_IFDIR | (0o555 if path else 0o500), 4096, self._started)
         return None
 
     def names(self, path: bytes) -> list[bytes]:
@@ -90,7 +92,7 @@ class History:
     def number(self, status: os.stat_result) -> int:
         return status.st_ino
 
-    def lifetime(self, path: bytes) -> float:
+    def lifetime(self, path: bytes) -> int:
         return LONG if path.startswith(_INSIDE) else SHORT if within(path, borrowed_objects.NAME) else 0
 
     def _links(self) -> dict[bytes, bytes]:

@@ -1,4 +1,4 @@
-"""The inodes and open files that the kernel knows about."""
+"""The inodes that the kernel knows about."""
 
 from __future__ import annotations
 
@@ -6,18 +6,22 @@ import errno
 import itertools
 import os
 import time
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 from tmfs.fs.deferred import Slow
+from tmfs.fs.descriptors import Descriptor, Descriptors
+from tmfs.fs.listing import Listing
 from tmfs.fs.overwritten import Overwritten
 from tmfs.ledger.events import Before, Writer
 
 ROOT_NUMBER = 1
 # How long the kernel may cache what tmfs is sure to hear about when it changes.
-LONG = 24 * 3600.0
+LONG = 24 * 3600
 # How long it may cache what a fork reads from its parent, whose changes the fork does not hear about.
-SHORT = 2.0
+SHORT = 2
+# The numbers of nodes whose inode number is still taken by a file that was deleted beneath the mount.
+_SPARE_NUMBERS = 1 << 61
 
 
 def failure(code: int) -> OSError:
@@ -30,14 +34,25 @@ class NodeView(Protocol):
     root: Node
 
     def lookup(self, parent: Node, name: bytes) -> Node | None: ...
-    def absence_lifetime(self, parent: Node, name: bytes) -> float: ...
-    def names(self, directory: Node) -> list[bytes]: ...
+    def child(self, parent: Node, name: bytes) -> Node | None: ...
+    def lifetime_of(self, node: Node) -> int: ...
+    def absence_lifetime(self, parent: Node, name: bytes) -> int: ...
+    def listing(self, directory: Node, position: int) -> Listing: ...
     def stat(self, node: Node) -> os.stat_result: ...
+    def fresh_status(self, node: Node) -> os.stat_result: ...
     def readlink(self, node: Node) -> bytes: ...
-    def open(self, node: Node, flags: int, thread: int) -> Handle: ...
-    def descriptor(self, handle: Handle) -> int: ...
-    def read(self, handle: Handle, offset: int, size: int) -> bytes: ...
-    def release(self, handle: Handle) -> None: ...
+    def descriptor(self, node: Node, thread: int) -> Descriptor: ...
+    def read(self, node: Node, offset: int, size: int, thread: int) -> bytes: ...
+    def close_files(self, nodes: list[Node]) -> None: ...
+
+
+class Remains(NamedTuple):
+    """A file that a fork has deleted without ever copying it, and that a program may still have open."""
+
+    status: os.stat_result
+    open: Callable[[], int]
+    # Makes a nameless copy that can be written, and returns its descriptor.
+    copy: Callable[[], int]
 
 
 class Node:
@@ -48,19 +63,28 @@ class Node:
         "authorship",
         "directory",
         "doubted",
-        "handles",
+        "has_pages",
+        "inode",
         "kept_link",
+        "kind",
         "lifetime",
         "links",
         "lookups",
+        "modified",
         "number",
         "pin",
         "status",
         "view",
     )
 
-    def __init__(self, number: int, view: NodeView, lifetime: float) -> None:
-        self.number = number
+    def __init__(self, number: int, view: NodeView, lifetime: int, kind: int) -> None:
+        # The number that the kernel knows it by, and the one that programs see. They seldom differ.
+        self.number = self.inode = number
+        # The type bits of its mode, shifted as in a listing. 0 once its inode is known to be another file's.
+        self.kind = kind
+        self.modified = 0
+        # Whether the kernel may have cached some of its content.
+        self.has_pages = False
         self.view = view
         self.lifetime = lifetime
         # Its known names. The root of a view has none.
@@ -69,13 +93,12 @@ class Node:
         # Set when its names may be out of date, until the next look at the backing.
         self.doubted = False
         self.directory: Directory | None = None
-        self.handles: tuple[Handle, ...] = ()
-        # Holds a file that has lost its last name, so that its number is not given to another.
-        self.pin: int | None = None
+        # Holds a file that has lost its last name, for as long as the kernel refers to it.
+        self.pin: int | Remains | None = None
         # Set once its only link is the quarantine's. Later writes keep what they overwrite here.
         self.kept_link: Overwritten | None = None
-        # The adapter's reply for this node, and fresh stat data from which to build the next one.
-        self.attributes: Any = None
+        # Its attributes as the kernel gets them, and fresh stat data from which to build the next ones.
+        self.attributes: bytes | None = None
         self.status: os.stat_result | None = None
         self.authorship: Authorship | None = None
 
@@ -83,9 +106,9 @@ class Node:
         self.attributes = self.status = None
 
     def unpin(self) -> None:
-        if self.pin is not None:
+        if isinstance(self.pin, int):
             os.close(self.pin)
-            self.pin = None
+        self.pin = None
 
     def path(self) -> bytes:
         names = []
@@ -141,7 +164,7 @@ class Node:
 class Directory:
     """What is known of the names in a directory."""
 
-    __slots__ = ("absent", "children", "complete", "watched")
+    __slots__ = ("absent", "children", "complete", "listing", "watched")
 
     def __init__(self) -> None:
         self.children: dict[bytes, Node] = {}
@@ -149,6 +172,7 @@ class Directory:
         # The names that the kernel was told do not exist.
         self.absent: set[bytes] = set()
         self.watched = False
+        self.listing: Listing | None = None
 
 
 class OpenRow:
@@ -182,57 +206,50 @@ class Authorship:
         self.overwritten: Overwritten | None = None
 
 
-class Handle:
-    """An open file or directory. `writer` is set if it is open for writing."""
-
-    __slots__ = (
-        "appends",
-        "descriptor",
-        "descriptor_appends",
-        "names",
-        "node",
-        "number",
-        "offsets_stale",
-        "writer",
-    )
-
-    def __init__(self, number: int, node: Node, descriptor: int | None, writer: Writer | None) -> None:
-        self.number = number
-        self.node = node
-        # None until the first read: a file that the kernel has cached is never read.
-        self.descriptor = descriptor
-        self.writer = writer
-        self.appends = self.descriptor_appends = False
-        self.offsets_stale = False
-        self.names: list[bytes] = []
+class _Nodes(dict[int, Node]):
+    def __missing__(self, number: int) -> Node:
+        raise failure(errno.ESTALE)
 
 
 class Table:
-    """The nodes and handles of every view in one mount, by the numbers that the kernel uses."""
+    """The nodes of every view in one mount, by the numbers that the kernel uses, and their open files."""
 
     def __init__(self) -> None:
-        self.nodes: dict[int, Node] = {}
-        self.handles: dict[int, Handle] = {}
-        self._handle_numbers = itertools.count(1)
+        self.nodes: dict[int, Node] = _Nodes()
+        self.descriptors: Descriptors[Node] = Descriptors()
+        self._renumbered: dict[int, Node] = {}
+        self._spare_numbers = itertools.count(_SPARE_NUMBERS)
 
-    def open(self, node: Node, descriptor: int | None = None, writer: Writer | None = None) -> Handle:
-        handle = Handle(next(self._handle_numbers), node, descriptor, writer)
-        self.handles[handle.number] = handle
-        node.handles += (handle,)
-        return handle
+    def find(self, inode: int) -> Node | None:
+        return self._renumbered.get(inode) or self.nodes.get(inode)
 
-    def close(self, handle: Handle) -> None:
-        del self.handles[handle.number]
-        node = handle.node
-        node.handles = tuple([h for h in node.handles if h is not handle]) if len(node.handles) > 1 else ()
-        if handle.descriptor is not None:
-            os.close(handle.descriptor)
+    def add(self, node: Node) -> Node:
+        """If an earlier file had the same inode, a program that still has it open must not reach this one."""
+        if earlier := self.find(node.inode):
+            earlier.kind = 0
+            node.number, self._renumbered[node.inode] = next(self._spare_numbers), node
+        self.nodes[node.number] = node
+        return node
+
+    def close_unused(self, moment: int, open_names: set[tuple[int, bytes]]) -> None:
+        """Close the files that have not been used since `moment`, unless their users have them open."""
+        unused = self.descriptors.unused_since(moment)
+        for node in unused:
+            held = self.descriptors[node]
+            held.in_use = any((held.user, name) in open_names for _, name in node.links)
+        self.close_files([node for node in unused if not self.descriptors[node].in_use])
+
+    def close_files(self, nodes: list[Node]) -> None:
+        for view in {node.view for node in nodes}:
+            view.close_files([node for node in nodes if node.view is view])
 
     def forget(self, node: Node, lookups: int) -> None:
         """Drop a node once the kernel holds no reference to it."""
         node.lookups -= lookups
         if node.lookups > 0 or node is node.view.root:
             return
+        if node in self.descriptors:
+            node.view.close_files([node])
         for parent, name in node.links:
             parent.detach(name)
             parent.entries.complete = False
@@ -242,3 +259,5 @@ class Table:
                 self.forget(child, 0)
         if self.nodes.get(node.number) is node:
             del self.nodes[node.number]
+        if self._renumbered.get(node.inode) is node:
+            del self._renumbered[node.inode]

@@ -11,6 +11,7 @@ import os
 import stat
 import time
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from tmfs.errors import TmfsError
@@ -18,6 +19,7 @@ from tmfs.fs.backing import RealDirectory
 from tmfs.fs.keeper import Keeper
 from tmfs.fs.nodes import Authorship, Node, failure
 from tmfs.fs.standby import Standby
+from tmfs.fs.writers import work_together
 from tmfs.ledger.events import (
     PRESERVED,
     ROW_SLACK_SECONDS,
@@ -45,6 +47,7 @@ log = logging.getLogger(__name__)
 _GIT_INTERNAL = b"Git's own data"
 # The rows whose old content is worked out from the version that follows them.
 _DEPENDENT = (Was.PREFIX, Was.MOVED, Was.PATCHED)
+_MOST_STOOD_BY = 512
 
 
 class Harm(enum.Enum):
@@ -55,6 +58,14 @@ class Harm(enum.Enum):
     REPLACE = enum.auto()  # another file takes its name
     REMOVE = enum.auto()
     DEPART = enum.auto()  # it moves to where nothing is kept
+
+
+class Batch:
+    """Many rows that are made ready bit by bit, and then recorded in one short step."""
+
+    def __init__(self) -> None:
+        self.paths: dict[bytes, None] = {}
+        self.frames: list[bytes] = []
 
 
 class Recorder:
@@ -86,6 +97,8 @@ class Recorder:
         self._gap_epoch = -1
         self._has_lost_writes = False
         self._stopped = False
+        # Cleared if another machine's clock sets the files' times.
+        self.trusts_times = True
 
     def configure(self, settings: Settings) -> None:
         self._preserved, self._native = PreservedPaths(settings), native_paths(settings)
@@ -127,7 +140,7 @@ class Recorder:
             return Before(Was.LOST, data=b"not a regular file")
         if self._stopped or OWN_STAMP in writer.stamps:
             return Before(Was.OWN)
-        if status.st_nlink == 1 and status.st_ctime_ns < self._tree_time:
+        if status.st_nlink == 1 and status.st_ctime_ns < self._tree_time and self.trusts_times:
             held = self._held(path)
             if held and held.has_content:
                 return Before(Was.STORED, data=held.id)
@@ -143,7 +156,7 @@ class Recorder:
             by_git = path.startswith(b".git/") and os.path.basename(writer.command.split(" ")[0])[:3] == "git"
             if harm is not Harm.REMOVE or by_git or owner is writer:
                 return Before(Was.LOST, data=_GIT_INTERNAL)
-        elif _work_together(owner, writer) or is_staging(path):
+        elif work_together(owner, writer) or is_staging(path):
             return Before(Was.OWN)
         return None
 
@@ -167,8 +180,9 @@ class Recorder:
         """Call after each change. A writer owns a file once no row depends on the bytes in it."""
         self.end_row(node)
         state = authorship_of(node)
-        moved_own = before.was is Was.MOVED and _work_together(self._owner(node), writer)
-        state.owner = writer if moved_own or before.was not in _DEPENDENT else None
+        moved_own = before.was is Was.MOVED and work_together(self._owner(node), writer)
+        was_empty = before.was is Was.PREFIX and not before.size
+        state.owner = writer if moved_own or was_empty or before.was not in _DEPENDENT else None
         state.epoch = self._epoch
         state.copy = state.overwritten = None
 
@@ -176,12 +190,17 @@ class Recorder:
         state = node.authorship if node else None
         return state.owner if state and state.epoch == self._epoch else None
 
+    def last_writer(self, node: Node) -> Writer | None:
+        """Who has written the file's present bytes since the last barrier, if that is known."""
+        row = node.authorship.row if node.authorship else None
+        return row.writer if row else self._owner(node)
+
     def interrupt(self, node: Node, writer: Writer) -> None:
         """`writer` has done something that makes the file's present version matter, unless it is its own."""
         if state := node.authorship:
-            if state.row and not _work_together(state.row.writer, writer):
+            if state.row and not work_together(state.row.writer, writer):
                 self.end_row(node)
-            if not _work_together(state.owner, writer):
+            if not work_together(state.owner, writer):
                 state.owner = None
 
     def end_row(self, node: Node) -> None:
@@ -201,7 +220,8 @@ class Recorder:
         if paths:
             self._append(writer, [Lasted(path, until) for path in paths])
 
-    def record(self, writer: Writer | None, writes: list[Write]) -> None:
+    def record(self, writer: Writer | None, writes: list[Write], more: Batch | None = None) -> None:
+        """`more` are rows that follow `writes`."""
         if self._stopped:
             return
         for write in writes:
@@ -209,18 +229,32 @@ class Recorder:
             self.written_since_barrier.add(write.path)
             self._last_outside.discard(write.path)
             self._outdate_standby(write.path, writer)
+        if more:
+            self._dirty.update(dict.fromkeys(more.paths, self._epoch))
+            self.written_since_barrier.update(more.paths)
+            self._last_outside.difference_update(more.paths)
+            for path in (
+                *(self.standby.copies.keys() & more.paths.keys()),
+                *islice(more.paths, _MOST_STOOD_BY),
+            ):
+                self._outdate_standby(path, writer)
         if writer and OWN_STAMP in writer.stamps:
             # tmfs adds its own rows to the ledger. Another project's tmfs cannot, so the next capture looks.
-            self._suspects.update(
-                w.path for w in writes if not is_staging(w.path) and not in_git_directory(w.path)
-            )
-        self._append(writer, writes)
+            paths = (*(write.path for write in writes), *(more.paths if more else ()))
+            self._suspects.update(p for p in paths if not is_staging(p) and not in_git_directory(p))
+        self._append(writer, writes, more.frames if more else ())
 
-    def _append(self, writer: Writer | None, events: Sequence[Write | Lasted]) -> None:
+    def add_to(self, batch: Batch, writes: list[Write]) -> None:
+        batch.paths.update(dict.fromkeys(write.path for write in writes))
+        batch.frames.append(self._spool.frame(writes))
+
+    def _append(
+        self, writer: Writer | None, events: Sequence[Write | Lasted], frames: Sequence[bytes] = ()
+    ) -> None:
         if self._stopped or (writer is not None and OWN_STAMP in writer.stamps):
             return
         try:
-            self._spool.append(writer, events)
+            self._spool.append(writer, events, frames)
         except OSError as error:
             # The user's operation is done, and a full state disk must not make it look failed.
             if self._gap_epoch != self._epoch:
@@ -230,7 +264,7 @@ class Recorder:
 
     def record_outside(self, path: bytes, op: Op, status: os.stat_result | None) -> None:
         """Record a change that went around the mount. Several in a row to one path make one row."""
-        if self._stopped or is_staging(path) or self._is_native(split(path)[0]):
+        if self._stopped or is_staging(path) or self.is_native(split(path)[0]):
             return
         if path in self._last_outside:
             self._outdate_standby(path, None)
@@ -301,14 +335,14 @@ class Recorder:
     def watches_inside(self, directory: bytes) -> bool:
         """Whether to watch a directory from the start. The others are watched once they are read."""
         wanted = directory not in self._preserved or self._captures(directory)
-        return wanted and not self._is_native(directory)
+        return wanted and not self.is_native(directory)
 
     def is_stored(self, path: bytes) -> bool:
         """Whether the last capture holds the file as it is now."""
         held = self._held(path)
         return held is not None and held.has_content
 
-    def _is_native(self, directory: bytes) -> bool:
+    def is_native(self, directory: bytes) -> bool:
         top = next((top for top in self._native if within(directory, top)), None)
         entry = self._lookup(top) if top else None
         return entry is not None and entry.kind is Kind.IGNORED
@@ -326,11 +360,6 @@ class Recorder:
         except TmfsError:
             self.note_gap()  # the store is damaged, so keep everything until the next capture
             return None
-
-
-def _work_together(one: Writer | None, other: Writer) -> bool:
-    """Whether two writers have the same author between two barriers: one process, or one stamped call."""
-    return one is other or bool(one and one.stamps and one.stamps == other.stamps)
 
 
 def authorship_of(node: Node) -> Authorship:

@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import select
+import struct
 from collections.abc import Container
 from contextlib import suppress
 
@@ -21,7 +22,13 @@ _MODIFY, _ATTRIB, _IS_DIRECTORY = int(flags.MODIFY), int(flags.ATTRIB), int(flag
 _OF_THE_WATCH = int(flags.MOVE_SELF | flags.IGNORED | flags.Q_OVERFLOW)
 _MASK = _ARRIVED | _LEFT | _MODIFY | _ATTRIB | flags.CLOSE_WRITE | flags.MOVE_SELF
 _MASK |= flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK
+_CLOSE, _MOVED_TO = int(flags.CLOSE_WRITE), int(flags.MOVED_TO)
 _DEEPEST = 2048
+_EVENT = struct.Struct("iI4xI")  # the watch, the mask, and the length of the name that follows
+_READ_AT_ONCE = 1 << 16
+# Far more than the queue holds. A writer that keeps filling it must not keep the reader for ever.
+_MOST_EVENTS = 1 << 20
+_LONGEST_EVENT = _EVENT.size + 256
 
 
 class Seen(enum.Enum):
@@ -45,8 +52,13 @@ class Watcher:
         self._directory = directory
         self._descend = descend
         self._inotify = INotify(nonblocking=True)
-        self._poll = select.poll()
-        self._poll.register(self._inotify, select.POLLIN)
+        self._descriptor = self._inotify.fileno()
+        poller = select.poll()
+        poller.register(self._inotify, select.POLLIN)
+        # Call it with 0 to learn whether any event is queued.
+        self.poll = poller.poll
+        self._buffer = bytearray(_READ_AT_ONCE)
+        self._paths: dict[int, bytes] = {}
         self._watches: dict[int, tuple[int | None, bytes]] = {}
         # Set when events were lost. The caller clears it once it has made up for them.
         self.overflowed = False
@@ -58,9 +70,6 @@ class Watcher:
 
     def close(self) -> None:
         self._inotify.close()
-
-    def pending(self) -> bool:
-        return bool(self._poll.poll(0))
 
     def watch(self, path: bytes) -> int | None:
         """Watch one directory, and those above it."""
@@ -74,6 +83,8 @@ class Watcher:
                 log.warning("out of inotify watches: raise fs.inotify.max_user_watches to avoid full scans")
             return None
         if self._path_of(watch) != path:
+            if watch in self._watches:
+                self._paths.clear()
             directory, name = split(path)
             self._watches[watch] = (self.watch(directory) if path else None, name)
         return watch
@@ -86,21 +97,39 @@ class Watcher:
 
         return list(self._directory.walk(path, enter)) if enter(path) else []
 
-    def read(self, own: Container[bytes] = ()) -> list[tuple[bytes, Seen]]:
-        """What has changed, apart from the paths in `own`, which the caller has just changed itself."""
+    def _events(self) -> list[tuple[int, int, bytes]]:
+        """This is read after each of the server's own operations, so it does without inotify_simple."""
+        events: list[tuple[int, int, bytes]] = []
+        buffer = self._buffer
+        while True:
+            try:
+                at, end = 0, os.readv(self._descriptor, [buffer])
+            except BlockingIOError:
+                return events
+            while at < end:
+                watch, mask, length = _EVENT.unpack_from(buffer, at)
+                at += _EVENT.size + length
+                events.append((watch, mask, bytes(buffer[at - length : at]).rstrip(b"\0")))
+            if end < _READ_AT_ONCE - _LONGEST_EVENT or len(events) > _MOST_EVENTS:
+                return events
+
+    def read(self, own: Container[bytes] = (), closed: Container[bytes] = ()) -> list[tuple[bytes, Seen]]:
+        """What has changed, apart from what the caller has just done: changed `own`, and closed `closed`."""
         seen: list[tuple[bytes, Seen]] = []
-        for watch, mask, _, name in self._inotify.read(0):
+        for watch, mask, name in self._events():
             if mask & _OF_THE_WATCH:
                 self._follow(watch, mask)
                 continue
             if not name or (directory := self._path_of(watch)) is None:
                 continue
-            path = join(directory, os.fsencode(name))
+            path = join(directory, name)
+            if mask == _CLOSE and path in closed:
+                continue
             if path not in own:
                 seen.append((path, _classify(mask)))
                 if mask & _IS_DIRECTORY and mask & _ARRIVED:
                     seen += [(inside, Seen.CREATE) for inside in self.watch_tree(path)]
-            elif mask & _IS_DIRECTORY and mask & _ARRIVED and (mask & flags.MOVED_TO or self._descend(path)):
+            elif mask & _IS_DIRECTORY and mask & _ARRIVED and (mask & _MOVED_TO or self._descend(path)):
                 self.watch(path)
         return seen
 
@@ -110,15 +139,22 @@ class Watcher:
             self.watch_tree(b"")
         elif mask & flags.IGNORED:
             self._watches.pop(watch, None)
+            self._paths.pop(watch, None)
         elif (path := self._path_of(watch)) and self.watch(path) != watch:
             self._remove(watch)  # it was moved out of the workspace
 
     def _remove(self, watch: int) -> None:
         del self._watches[watch]
+        self._paths.clear()
         with suppress(OSError):
             self._inotify.rm_watch(watch)
 
-    def _path_of(self, watch: int | None) -> bytes | None:
+    def _path_of(self, watch: int) -> bytes | None:
+        if (path := self._paths.get(watch)) is None and (path := self._trace(watch)) is not None:
+            self._paths[watch] = path
+        return path
+
+    def _trace(self, watch: int | None) -> bytes | None:
         names: list[bytes] = []
         while watch in self._watches and len(names) < _DEEPEST:
             assert watch is not None

@@ -31,19 +31,28 @@ class SpoolWriter:
         self._introduced: set[int] = set()
         self._encode = msgspec.msgpack.Encoder().encode
 
-    def append(self, writer: Writer | None, writes: Sequence[Write | Lasted]) -> None:
-        """Nothing is buffered, so a server that is killed has already recorded all that it did."""
+    def frame(self, events: Sequence[Write | Lasted | Writer]) -> bytes:
+        """The events as they lie in a segment."""
+        frames = map(self._encode, events)
+        sealed = map(self._seal.record, frames) if self._seal else frames
+        return b"".join([_LENGTH.pack(len(frame)) + frame for frame in sealed])
+
+    def append(
+        self, writer: Writer | None, writes: Sequence[Write | Lasted], framed: Sequence[bytes] = ()
+    ) -> None:
+        """Add `writes`, and then events that were `framed` earlier.
+
+        Nothing is buffered, so a server that is killed has already recorded all that it did.
+        """
         if self._descriptor is None:
             path = f"{self._directory}/{self._segment}"
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        frames = [self._encode(write) for write in writes]
+        frames = self.frame(writes)
         if writer and writer.number not in self._introduced:
             self._introduced.add(writer.number)
-            frames.insert(0, self._encode(msgspec.structs.replace(writer, command=redact(writer.command))))
-        if self._seal:
-            frames = list(map(self._seal.record, frames))
+            frames = self.frame([msgspec.structs.replace(writer, command=redact(writer.command))]) + frames
         try:
-            files.write_chunks(self._descriptor, [b"".join([_LENGTH.pack(len(f)) + f for f in frames])])
+            files.write_chunks(self._descriptor, [frames, *framed])
         except OSError:
             self.close_segment()  # nothing may follow a torn frame
             raise

@@ -1,7 +1,7 @@
 """What the orchestrator asks of a file server, as JSON lines on the server's control socket.
 
 The server speaks first: its pid in ten bytes, with a descriptor of the real directory. Only `Hello`,
-`CloseSegment`, `ListWritten` and `TakeOver` have replies. Any request may get a `Refusal`.
+`Flush`, `CloseSegment`, `ListWritten` and `TakeOver` have replies. Any request may get a `Refusal`.
 
 A server of protocol 1 exits on a request, field or setting that it does not know, and its mount goes with
 it. Whatever is added here must be withheld from older servers.
@@ -37,6 +37,10 @@ class _Request(msgspec.Struct, tag_field="do", forbid_unknown_fields=True):
 
 class Hello(_Request, tag="hello"):
     """Asks for the server's `Identity`."""
+
+
+class Flush(_Request, tag="flush"):
+    """The kernel is about to be made to write back all mappings, for a barrier. The reply is true."""
 
 
 class CloseSegment(_Request, tag="barrier"):
@@ -88,7 +92,9 @@ class Detach(_Request, tag="detach"):
     """Unmount, stop recording, and then close this connection."""
 
 
-Request = Hello | CloseSegment | ListWritten | Captured | Distrust | TakeOver | Configure | Pruned | Detach
+Request = (
+    Hello | Flush | CloseSegment | ListWritten | Captured | Distrust | TakeOver | Configure | Pruned | Detach
+)
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -110,8 +116,8 @@ class SegmentClosed(msgspec.Struct, frozen=True):
     suspects: list[str]
     # It has no inotify watches, so only a scan finds what went around the mount.
     blind: bool
-    # The files that are open for writing.
-    writing: list[str]
+    # The files that are open for writing. Only a server of protocol 1 is told of opens.
+    writing: list[str] | None = None
     # Writes through the mount could not be put in the spool.
     lost: bool = False
 

@@ -2,7 +2,6 @@
 
 import os
 
-from tmfs.capture.trackers import MountTracker
 from tmfs.effects import detection
 from tmfs.restore import databases
 from tmfs.restore.plan import Plan
@@ -24,11 +23,10 @@ def check_open_files(plan: Plan) -> None:
         if v.unit and v.is_database
         for ending in (b"", *databases.SIDE_FILES)
     }
-    writing = workspace.last_barrier.writing
     is_captured = all(
         is_regular(v.live) and v.live.content.stored_id and not v.unit for v in watched.values()
     )
-    if is_captured and writing is not None and watched.keys().isdisjoint(writing):
+    if is_captured and not workspace.tracker.may_be_open_for_writing(watched.keys()):
         return
     for file in _held_open(plan) if watched else ():
         put_back = watched.get(os.fsencode(file.path))
@@ -43,16 +41,11 @@ def check_open_files(plan: Plan) -> None:
 def _held_open(plan: Plan) -> list[OpenFile]:
     """The files that will still be open once the plan's jobs are stopped."""
     workspace = plan.workspace
-    found = list(processes.open_files(workspace.path, workspace.real_path))
-    # The file server opens each file on behalf of its user. It counts only where that user has just a mapping left.
-    server = workspace.tracker.pid if isinstance(workspace.tracker, MountTracker) else None
-    explained = {(file.path, file.writable) for file in found if file.pid != server}
-    doomed = {process.pid for job in plan.jobs for process in job.processes}
-    return [
-        file
-        for file in found
-        if file.pid not in doomed and (file.pid != server or (file.path, file.writable) not in explained)
-    ]
+    places = (workspace.path, workspace.real_path)
+    # The file server keeps a file open for a moment after its last user has closed it.
+    ignored = {workspace.tracker.pid, *(process.pid for job in plan.jobs for process in job.processes)}
+    found = (*processes.open_files(*places), *processes.mapped_files(*places))
+    return [file for file in found if file.pid not in ignored]
 
 
 def _if_open(plan: Plan, put_back: PutBack, file: OpenFile) -> Left | Conflict | None:

@@ -89,7 +89,7 @@ class Staging:
             os.utime(descriptor, ns=(new.modified, new.modified))
 
     def _set_attributes(self, slot: bytes, new: File) -> None:
-        """They are set beneath the mount, which does not show them."""
+        """They are set beneath the mount, since an older file server has none."""
         root, wanted = self._workspace.root, dict(new.attributes or ())
         if (inherited := files.extended_attributes(root, slot)) is None or new.attributes is None:
             return

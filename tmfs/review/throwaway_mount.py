@@ -66,7 +66,8 @@ class ThrowawayMount:
                 writes = spool.read_segment(directory, segment, self._project.state_seal)
                 written.update(write.path for _, write in writes)
                 os.unlink(f"{directory}/{segment}")
-        return None if barrier.lost or list(barrier.writing or ()) else written
+        is_being_written = any(file.writable for file in processes.open_files(self.path))
+        return None if barrier.lost or is_being_written else written
 
     def close(self) -> None:
         self._tracker.close()

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import io
 import os
+import signal
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -154,6 +155,18 @@ def try_lock(path: str) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def has_no_writer(path: bytes) -> bool:
+    """Whether it is certain that nobody has a file open for writing. Only then does Linux grant a read lease."""
+    try:
+        with opened(path, READ) as descriptor:
+            # A writer that arrives before the close raises a signal, and the usual one would end this process.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError:
+        return False
+    return True
 
 
 def as_file(chunks: Iterator[bytes]) -> BinaryIO:

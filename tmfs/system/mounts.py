@@ -6,6 +6,12 @@ import re
 from typing import NamedTuple
 
 FILE_SYSTEM_TYPE = b"fuse.tmfs"
+FUSE_SETTINGS = "/etc/fuse.conf"
+# File systems that other machines change too, with no inotify event here. Any FUSE one may be such.
+_SHARED_TYPES = re.compile(
+    rb"nfs4?|cifs|smb3|9p|virtiofs|vboxsf|prl_fs|vmhgfs|drvfs|fakeowner|ceph|afs|coda|lustre|gfs2|ocfs2|gpfs"
+    rb"|beegfs|fuse(\..*)?"
+)
 
 
 class Mount(NamedTuple):
@@ -50,6 +56,24 @@ def tmfs_mounts(seen_by: int | str = "self") -> list[Mount]:
 
 def find(project: str, workspace: str) -> Mount | None:
     return next((m for m in tmfs_mounts() if (m.project, m.workspace) == (project, workspace)), None)
+
+
+def is_shared(device: int) -> bool:
+    """Whether the files on a device can change without this kernel knowing."""
+    number = b"%d:%d" % (os.major(device), os.minor(device))
+    with open("/proc/self/mountinfo", "rb") as table:
+        types = [line.partition(b" - ")[2].split()[0] for line in table if line.split()[2] == number]
+    return any(map(_SHARED_TYPES.fullmatch, types))
+
+
+def others_may_enter() -> bool:
+    """Whether `fusermount3` lets this user open a mount to other users."""
+    try:
+        with open(FUSE_SETTINGS, "rb") as settings:
+            is_allowed = any(line.partition(b"#")[0].strip() == b"user_allow_other" for line in settings)
+    except (FileNotFoundError, PermissionError):
+        is_allowed = False
+    return is_allowed or os.getuid() == 0
 
 
 def clear_if_dead(project: str, workspace: str) -> None:

@@ -97,8 +97,8 @@ def working_on(device: int) -> Iterator[int]:
     return (pid for pid in all_pids() if _leads_to(f"/proc/{pid}/cwd", device))
 
 
-def any_working_on(device: int) -> bool:
-    return any(working_on(device))
+def any_using(device: int) -> bool:
+    return any(working_on(device)) or any(holding_files_on(device))
 
 
 def holding_files_on(device: int) -> Iterator[int]:
@@ -109,6 +109,29 @@ def holding_files_on(device: int) -> Iterator[int]:
             opened = (f"/proc/{pid}/fd/{descriptor}" for descriptor in os.listdir(f"/proc/{pid}/fd"))
             if any(_leads_to(link, device) for link in opened) or mapped in read(pid, "maps"):
                 yield pid
+
+
+def shares_mapping(pid: int, device: int, inode: int) -> bool:
+    """Whether a process has a shared mapping of a file. One that is read-only now may not always have been."""
+    file = b" %02x:%02x %d " % (os.major(device), os.minor(device), inode)
+    table = read(pid, "maps")
+    return file in table and any(
+        file in line and line.split()[1].endswith(b"s") for line in table.splitlines()
+    )
+
+
+def open_paths(pid: int) -> Iterator[bytes]:
+    """The paths of a process's open files. Reading them asks nothing of their file systems."""
+    with suppress(OSError):
+        for descriptor in os.listdir(b"/proc/%d/fd" % pid):
+            with suppress(OSError):
+                yield os.readlink(b"/proc/%d/fd/%s" % (pid, descriptor))
+
+
+def user_of(pid: int) -> int:
+    """A process's real user id, or this one's if it has gone."""
+    ids = read(pid, "status").partition(b"\nUid:")[2].split(None, 1)
+    return int(ids[0]) if ids else os.getuid()
 
 
 def _leads_to(link: str, device: int) -> bool:
@@ -137,3 +160,16 @@ def open_files(*directories: str) -> Iterator[OpenFile]:
                         flags = int(info.partition(b"flags:")[2].split()[0], 8)
                         writable = flags & os.O_ACCMODE != os.O_RDONLY
                         yield OpenFile(pid, path[len(inside) + 1 :], writable, b"\nlock:" in info)
+
+
+def mapped_files(*directories: str) -> Iterator[OpenFile]:
+    """Like `open_files`, for mappings, which outlast the descriptors that they were made from."""
+    for pid in set(all_pids()) - {os.getpid()}:
+        table = read(pid, "maps")
+        for directory in set(directories):
+            prefix = b" " + os.fsencode(directory) + b"/"
+            for line in table.splitlines() if prefix in table else ():
+                mapping, found, path = line.partition(prefix)
+                if found and b"/" not in mapping:
+                    rights = mapping.split()[1]
+                    yield OpenFile(pid, os.fsdecode(path), b"w" in rights and b"s" in rights, False)

@@ -7,11 +7,14 @@ import struct
 
 RENAME_NOREPLACE = 1
 RENAME_EXCHANGE = 2
+FALLOCATE_KEEP_SIZE = 0x01
+FALLOCATE_ZEROING = 0x02 | 0x10  # punching a hole, and zeroing a range
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _CLONE_NEWUSER, _CLONE_NEWNS, _MS_BIND = 0x10000000, 0x20000, 0x1000
 _MFD_CLOEXEC = 1
+_UTIME_NOW, _UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
 _STATX_BTIME = 0x800
 _STATX_BTIME_OFFSET = 80
 
@@ -37,6 +40,17 @@ def rename(source_dir: int, source: bytes, target_dir: int, target: bytes, flags
         _call("renameat2", source_dir, source, target_dir, target, flags)
     else:
         os.rename(source, target, src_dir_fd=source_dir, dst_dir_fd=target_dir)
+
+
+def allocate(descriptor: int, mode: int, offset: int, length: int) -> None:
+    name = "fallocate64" if hasattr(_libc, "fallocate64") else "fallocate"  # musl has only the second
+    _call(name, descriptor, mode, ctypes.c_int64(offset), ctypes.c_int64(length))
+
+
+def mark_modified(directory: int, name: bytes) -> None:
+    """Set only the modification time, to now. inotify reports that as a write."""
+    times = (ctypes.c_long * 4)(0, _UTIME_OMIT, 0, _UTIME_NOW)
+    _call("utimensat", directory, name, times, _AT_SYMLINK_NOFOLLOW)
 
 
 def enter_new_namespaces() -> None:

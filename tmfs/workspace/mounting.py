@@ -79,7 +79,7 @@ def spawn_server(state: State, lock: AbstractContextManager[object], workspace: 
     """Start a file server's process. It waits to be told what to mount."""
 
     def uncover() -> None:
-        # libfuse's `auto_unmount` now and then leaves a dead mount in place.
+        # The server's companion does this too, unless it was killed along with the server.
         with suppress(OSError), lock:
             mounts.clear_if_dead(state.project, workspace)
 

@@ -42,9 +42,15 @@ def test_the_past_is_read_only_unlisted_and_up_to_date(space):
     assert os.listdir(space / ".tm/checkpoints") == ["c1", "c2"]
     assert (space / ".tm/latest").resolve().name == (space / ".tm/branches/main").resolve().name == "c2"
     past = space / ".tm/latest/app.py"
+
+    def append():
+        with past.open("ab", 0) as file:
+            file.write(b"x")
+
     for change in (
         past.unlink,
-        past.touch,
+        lambda: os.utime(past),
+        append,
         lambda: past.write_text("x"),
         (space / ".tm/x").mkdir,
         (space / ".tm").rmdir,

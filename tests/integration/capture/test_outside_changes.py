@@ -2,9 +2,13 @@
 
 import mmap
 import os
+import select
 import signal
+import subprocess
+import time
 
 import pytest
+from inotify_simple import INotify, flags
 from scripted.dsh import until
 from support import trees
 from support.space import Space
@@ -49,11 +53,74 @@ def test_the_mount_and_checkpoints_follow(both, script):
     assert view.exact() == real.exact()
 
 
-def test_a_read_straight_after_an_outside_write_sees_it(both):
+def test_a_new_process_reads_what_was_just_written_beneath(both):
     real, view = both
-    for size in range(1, 200):
-        (real / "notes.txt").write_text("x" * size)
-        assert (view / "notes.txt").read_text() == "x" * size
+    (real / "src/lib.py").write_text("first")
+    view.checkpoint()
+    load = ["sh", "-c", "while :; do ls -lR . > busy.log; done"]
+    with subprocess.Popen(load, cwd=view.path, stderr=subprocess.DEVNULL) as busy:
+        try:
+            for round in range(1000):
+                name, text = (
+                    f"src/{round}" if round % 4 == 3 else "src/lib.py",
+                    f"{round:0{3 + round % 7 // 3}}",
+                )
+                assert (view / name).exists() == (round % 4 != 3)
+                (real / ("src/draft" if round % 4 == 2 else name)).write_text(text)
+                if round % 4 == 2:
+                    (real / "src/draft").replace(real / name)
+                assert subprocess.check_output(["cat", view / name], text=True) == text
+        finally:
+            busy.kill()
+
+
+def test_a_file_in_use_outlasts_its_deletion_from_beneath(both):
+    real, view = both
+    with open(view / "notes.txt", "r+b", 0) as file:
+        file.write(b"N")
+        time.sleep(0.3)  # long enough for the server to close a file that nobody has open
+        real.human("rm notes.txt; echo other > other")
+        view.checkpoint()
+        file.write(b"O")
+        assert (os.pread(file.fileno(), 9, 0), (real / "other").read_text()) == (b"NOtes\n", "other\n")
+
+
+def test_watchers_inside_hear_of_changes_beneath_which_stay_as_they_are(both):
+    real, view = both
+    wanted = {
+        ("lib.py", flags.MODIFY),
+        ("lib.py", flags.CLOSE_WRITE),
+        ("new", flags.MODIFY),
+        ("deep", flags.DELETE),
+    }
+    with INotify() as watcher:
+        watcher.add_watch(view / "src", flags.MODIFY | flags.CLOSE_WRITE | flags.DELETE)
+        real.human("echo more >> src/lib.py; echo new > src/new; touch -d @5 src/new; rm -r src/deep")
+        while wanted and select.select([watcher], [], [], 20)[0]:
+            wanted -= {(event.name, event.mask) for event in watcher.read()}
+    assert (wanted, (real / "src/new").stat().st_mtime) == (set(), 5)
+    assert {write["evidence"] for write in view.do("blame", "src/new")["writes"]} == {"unobserved"}
+
+
+def test_nothing_is_cached_of_a_file_system_that_reports_no_changes(spaces, tmp_path):
+    (host := tmp_path / "host").mkdir()
+    (guest := tmp_path / "guest").mkdir()
+    options = ["--no-allow-other", "-o", "attr_timeout=0,entry_timeout=0,negative_timeout=0"]
+    subprocess.run(["bindfs", *options, host, guest], check=True)
+    try:
+        space = spaces(name="guest/work")
+        for text in ("one\n", "two\n"):
+            assert space.texts() == trees.texts(host / "work")
+            for name in ("notes.txt", f"src/{text.strip()}"):
+                (host / "work" / name).write_text(text)
+                os.utime(host / "work" / name, (1, 1))
+        space.agent("sed -i s/^/agent:/ notes.txt")
+        assert (host / "work/notes.txt").read_text() == "agent:two\n"
+        space.do("undo")
+        assert (host / "work/notes.txt").read_text() == "two\n"
+        space.close()
+    finally:
+        subprocess.run(["fusermount3", "-uz", guest], check=True)
 
 
 def test_an_outside_write_during_a_turn_is_not_the_agents(both):
@@ -83,7 +150,7 @@ def test_an_overflowed_event_queue_loses_nothing(both):
     real, view = both
     with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         events = int(limit.read())
-    server = view.pid("fileServer")
+    server, working = view.pid("fileServer"), os.open(view / "src/deep", os.O_RDONLY)
     os.kill(server, signal.SIGSTOP)
     try:
         for index in range(events + 10):
@@ -94,6 +161,9 @@ def test_an_overflowed_event_queue_loses_nothing(both):
     taken = view.checkpoint()
     assert view.exact() == real.exact()
     assert (view / f".tm/checkpoints/{taken}/notes.txt").read_text() == "unseen\n"
+    # Dropping a name that has not changed would mark it deleted, and detach a sandbox's mounts on it.
+    assert os.readlink(f"/proc/self/fd/{working}") == str(view / "src/deep")
+    os.close(working)
 
 
 def test_a_mapped_outside_write_is_found_after_the_turn(both):

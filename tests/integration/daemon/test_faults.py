@@ -113,18 +113,15 @@ def test_a_low_descriptor_limit(spaces):
     space = spaces({f"{index % 7}/{index}": str(index) for index in range(300)}, mount=None)
     done = space.cli("mount", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
     assert done.returncode == 0, done.stderr
-    space.expected_log.append("Too many open files")
     before = space.exact()
     space.agent("cp -a 0 copy; rm -r 1 2 3; sed -i s/1/x/ 4/*")
     with space.turn():
-        opened = []
-        with pytest.raises(OSError, match="Too many open files"):
-            for path in space.path.glob("[045]/*"):
-                opened.append(os.open(path, os.O_RDWR))
+        opened = [os.open(path, os.O_RDWR) for path in space.path.glob("[045]/*")]
+        assert len(opened) > 64 and all(os.pwrite(each, os.pread(each, 1, 0), 0) for each in opened)
         space.checkpoint()
         for descriptor in opened:
             os.close(descriptor)
-    space.do("undo", 2)
+    space.do("rewind", "c1", "--force")
     assert space.exact() == before
 
 

@@ -140,7 +140,7 @@ def run_and_kill(trial, activity, pids, delay):
 @pytest.mark.parametrize("git", [True, False], ids=["git", "manifest"])
 def test_nothing_acknowledged_is_lost_to_a_kill(spaces, git):
     space = spaces(dict.fromkeys([*AGENTS, "mark", "human/0"], "0") | {".gitignore": "data/\n"}, git=git)
-    space.expected_log += ["file server .* has gone", "not connected", "connection abort"]
+    space.expected_log += ["file server .* has gone", "not connected", "connection abort", "reset by peer"]
     trial, rng, tally = Trial(space), random.Random(f"{SEED} {git}"), Counter()
     activities = [trial.writing, trial.checkpointing, trial.restoring, trial.forking, trial.pruning]
     # Unharmed once, to learn how long each takes.

@@ -10,11 +10,9 @@ import pytest
 CPYTHON = [
     f"test_{name}" for name in ("os", "shutil", "mmap", "tempfile", "pathlib", "glob", "fileio", "fcntl")
 ]
-# Each of these is skipped on a file system that lacks the feature. docs/reliability.md gives the reasons.
-LACKING = ("xattr", "ExtendedAttribute")
 STRESSORS = (
-    "access chdir chmod copy-file dentry dir dirdeep dirmany fcntl filename flock fstat getdent hdd iomix "
-    "link lockf open readahead rename seek symlink touch utime"
+    "access chdir chmod copy-file dentry dir dirdeep dirmany fallocate fcntl filename flock fstat getdent hdd iomix "
+    "link lockf open readahead rename seek symlink touch utime xattr"
 )
 
 
@@ -40,12 +38,11 @@ def passed_cpython_tests(directory, report):
 
 def test_cpythons_file_tests_pass_wherever_they_pass_on_the_disk(space, tmp_path):
     control, _ = passed_cpython_tests(tmp_path / "disk", tmp_path / "disk.xml")
-    expected = {name for name in control if not any(feature in name for feature in LACKING)}
-    assert len(expected) > 700
+    assert len(control) > 700
     for name, view in (("fork", space.fork()), ("mount", space)):
         passed, output = passed_cpython_tests(view / "src/deep", tmp_path / f"{name}.xml")
         print(f"{name}: {len(passed)} passed, of {len(control)} on the disk")
-        assert expected - passed == set(), output
+        assert control - passed == set(), output
         view.checkpoint()
 
 
@@ -60,7 +57,13 @@ def test_fio_reads_back_what_it_wrote(view, engine):
 
 def test_stress_ng_finds_no_fault(view):
     stressors = [word for name in STRESSORS.split() for word in (f"--{name}", "1")]
-    small = ["--hdd-bytes=8m", "--iomix-bytes=8m", "--readahead-bytes=8m", "--copy-file-bytes=128m"]
+    small = [
+        "--hdd-bytes=8m",
+        "--fallocate-bytes=8m",
+        "--iomix-bytes=8m",
+        "--readahead-bytes=8m",
+        "--copy-file-bytes=128m",
+    ]
     seconds = os.environ.get("TEST_STRESS_SECONDS", "3")
     done = run(["stress-ng", "--verify", "--timeout", seconds, *small, *stressors], view / "out")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -93,7 +93,7 @@ def test_a_deleted_open_file_is_linked_and_survives_later_writes(unmounted, repl
     work.change(SERVER, handle, size=len(LARGE) - MIB - 100)
     work.write(handle, len(LARGE) - 50, b"past the end")
     assert work.version("db", 0) == LARGE
-    assert work.view.read(handle, 10, 11) == b"overwritten"
+    assert work.read(handle, 10, 11) == b"overwritten"
 
 
 def test_dependencies_are_linked_even_when_shared_and_caches_are_not_kept(unmounted, tmp_path):

@@ -74,17 +74,17 @@ class Model:
             work.remove(thread, path)
 
     def use(self, action, handle):
-        work, chance, thread = self.work, self.chance, handle.writer.number
+        work, chance, thread = self.work, self.chance, handle.thread
         if action == "close":
             self.handles.remove(handle)
-            work.view.release(handle)
+            work.release(handle)
             return
         self.touch(thread, handle.node.number)
         if action == "cut":
             work.change(thread, handle, size=chance.choice([0, chance.randrange(LARGEST)]))
         else:
             at_end = handle.appends or chance.random() < 0.2
-            offset = os.fstat(handle.descriptor).st_size if at_end else chance.randrange(LARGEST)
+            offset = work.view.stat(handle.node).st_size if at_end else chance.randrange(LARGEST)
             work.write(handle, offset, chance.randbytes(chance.choice([1, 100, 4096, 20_000])))
 
 

@@ -25,7 +25,7 @@ from tmfs.settings import Settings
 from tmfs.state import State, state_home
 from tmfs.store import keyring, trees
 from tmfs.store.entry import Kind
-from tmfs.system import files, processes, programs
+from tmfs.system import files, mounts, processes, programs
 from tmfs.workspace import mounting
 from tmfs.workspace.workspace import Workspace
 
@@ -114,6 +114,9 @@ def _machine(state: State | None, workspace: Workspace | None) -> Iterator[Findi
     try:
         mounting.check_fuse()
         yield Finding("FUSE", Verdict.OK, "/dev/fuse and fusermount3 are usable")
+        if not mounts.others_may_enter():
+            fix = f"echo user_allow_other | sudo tee -a {mounts.FUSE_SETTINGS}; then unmount and mount again"
+            yield Finding("other users", Verdict.NOTE, "Docker and other users cannot enter the mount", fix)
     except TmfsError as error:
         needed = workspace is None or workspace.ledger.record.read().mode is not TrackingMode.NO_MOUNT
         yield _failed("FUSE", error)._replace(status=Verdict.PROBLEM if needed else Verdict.NOTE)

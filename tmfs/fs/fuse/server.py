@@ -1,8 +1,9 @@
 """The file server process: one mount, and a control socket for the orchestrator."""
 
-import functools
+import fcntl
 import json
 import logging
+import math
 import os
 import resource
 import signal
@@ -18,9 +19,14 @@ from tmfs.errors import TmfsError, from_os_error
 from tmfs.fs.backing import RealDirectory
 from tmfs.fs.checkpoint_directory import CHECKPOINTS, History
 from tmfs.fs.deferred import Deferred
-from tmfs.fs.fuse import control
+from tmfs.fs.descriptors import names_open_in
+from tmfs.fs.fuse import control, device, wire
 from tmfs.fs.fuse.adapter import Adapter
+from tmfs.fs.fuse.companion import Companion
+from tmfs.fs.fuse.frequent import Frequent
 from tmfs.fs.fuse.invalidator import Invalidator
+from tmfs.fs.fuse.pump import Pump
+from tmfs.fs.identity import IS_ROOT
 from tmfs.fs.launch import Launch
 from tmfs.fs.nodes import Table
 from tmfs.fs.overlay.links import Outside
@@ -35,6 +41,7 @@ from tmfs.fs.workspace_view import WorkspaceView
 from tmfs.ledger.checkpoints import Checkpoints
 from tmfs.ledger.database import Database
 from tmfs.ledger.spool import SpoolWriter
+from tmfs.paths import within
 from tmfs.protocol import control as messages
 from tmfs.settings import Settings
 from tmfs.state import State
@@ -46,6 +53,8 @@ from tmfs.system import background, files, mounts, processes, streams
 log = logging.getLogger(__name__)
 
 _LINGER_CHECK_SECONDS = 1.0
+# How soon an unused file is closed, and the longest wait for one that a program still has open.
+_CLOSING_SECONDS, _LAST_CLOSING_SECONDS = 0.05, 4.0
 # During a long copy, the orchestrator hears this often that the server is alive.
 _COPY_REPORT_SECONDS = 10
 
@@ -56,6 +65,7 @@ class FileServer:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._state = state = State(launch.state)
+        self._companion = Companion(state.project, launch.workspace)
         keys = launch.keys
         if keys.state:
             background.log_no_values()
@@ -79,13 +89,18 @@ class FileServer:
         # Nothing else writes a fork's upper directory.
         self._watcher = None if launch.layers else self._watch(directory)
         table = Table()
+        # Once there are threads, each growth of the descriptor table would stall a request for milliseconds.
+        os.close(fcntl.fcntl(root, fcntl.F_DUPFD, 2 * table.descriptors.most))
         self._history = history = History(Checkpoints(database, launch.workspace), stored, lenders, outside)
         self._past = past = View(table, history, history.root_number()).root
-        self._kernel = Invalidator()
+        self._kernel = Invalidator(self._companion)
         self._view = WorkspaceView(table, directory, self._recorder, self._watcher, self._kernel, past)
         if not launch.layers and (self._watcher is None or self._watcher.exhausted):
             self._view.go_blind()
-        self._adapter = Adapter(self._view)
+        if not launch.layers:
+            self._view.check_device(os.fstat(root).st_dev)
+        self._opened = trio.Event()
+        table.descriptors.opened = lambda: self._opened.set()
         self._detached = trio.Event()
 
     def _watch(self, directory: RealDirectory) -> Watcher | None:
@@ -97,56 +112,93 @@ class FileServer:
         self._recorder.standby.start(watcher.watch_tree(b""), lambda: self._written.set())
         return watcher
 
-    def mount(self) -> None:
-        source = mounts.source_name(self._state.project, self._launch.workspace)
-        options = {"default_permissions", "auto_unmount", "noatime", "subtype=tmfs", f"fsname={source}"}
-        pyfuse3.trio = self._adapter.pump  # type: ignore[attr-defined]
+    def _mount(self) -> int:
+        launch = self._launch
+        if any(within(os.path.realpath(path), launch.mount_point) for path in (sys.prefix, __file__)):
+            self._companion.await_start()  # Its own files are about to be covered.
+        # A mount somewhere else could lead other users past the directories above the real one.
+        allow_other = (bool(launch.layers) or launch.root == launch.mount_point) and mounts.others_may_enter()
+        source = mounts.source_name(self._state.project, launch.workspace)
+        return device.mount(launch.mount_point, source, allow_other=allow_other)
+
+    async def _start_serving(self, descriptor: int, nursery: trio.Nursery) -> None:
+        async def serve_requests() -> None:
+            await pyfuse3.main()
+            nursery.cancel_scope.cancel()
+
+        self._kernel.start(descriptor)
+        self._pump = pump = Pump(descriptor, Frequent(self._view, self._companion.pid), nursery)
+        pyfuse3.trio = pump  # type: ignore[attr-defined]
         try:
-            pyfuse3.init(self._adapter, self._launch.mount_point, options)
-        except RuntimeError:
-            with open(self._state.log, errors="replace") as file:
-                said = [line.strip() for line in file.readlines()[-3:] if line.startswith("fuse")]
-            raise TmfsError(
-                "FUSE_UNAVAILABLE",
-                f"The mount failed: {' '.join(said) or 'libfuse gave no reason'}",
-                "Run `tmfs mount --no-mount` to track this directory without FUSE.",
-            ) from None
+            pyfuse3.init(Adapter(self._view, pump), f"/dev/fd/{pump.libfuse_end.fileno()}", set())
+            nursery.start_soon(serve_requests)
+            # A fork shows a symlink's text differently to tmfs and to others.
+            await pump.shake_hands(cache_symlinks=not self._launch.layers)
+        except (RuntimeError, wire.Unsupported, wire.Malformed) as error:
+            mounts.detach(self._launch.mount_point)
+            background.report_start(device.unavailable(f"{error}."))
+            os._exit(0)
 
     async def serve(self) -> None:
         listener = await streams.listen(self._state.server_socket(self._launch.workspace))
-        self.mount()
-        mount = mounts.find(self._state.project, self._launch.workspace)
-        assert mount is not None
+        # Requests may wait in threads for one that needs a thread too.
+        trio.to_thread.current_default_thread_limiter().total_tokens = math.inf
+        descriptor = self._mount()
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
             async with trio.open_nursery() as nursery:
-
-                async def serve_requests() -> None:
-                    await pyfuse3.main()
-                    nursery.cancel_scope.cancel()
 
                 async def detach_on_signal() -> None:
                     await anext(signals)
                     self._detached.set()
 
-                nursery.start_soon(serve_requests)
+                await self._start_serving(descriptor, nursery)
+                mount = mounts.find(self._state.project, self._launch.workspace)
+                assert mount is not None
+                self._view.mapped_writes.device = mount.device
                 nursery.start_soon(self._follow_watcher)
                 nursery.start_soon(self._stand_by)
+                nursery.start_soon(self._close_unused_files)
                 nursery.start_soon(detach_on_signal)
                 _forbid_imports()
                 background.report_start()
                 async with trio.open_nursery() as connections:
-                    serve = functools.partial(control.serve, self._view.directory.root, self._obey)
-                    connections.start_soon(trio.serve_listeners, serve, [listener])
+                    connections.start_soon(trio.serve_listeners, self._serve_connection, [listener])
                     await self._detached.wait()
                     await self._stop_recording()
                     connections.cancel_scope.cancel()
                 await self._linger(mount.device)
                 nursery.cancel_scope.cancel()
 
+    async def _close_unused_files(self) -> None:
+        """Looks less and less often at files that stay open, so that an idle mount takes no processor time."""
+        descriptors = self._view.table.descriptors
+        while True:
+            await self._opened.wait()
+            self._opened, patience = trio.Event(), _CLOSING_SECONDS
+            while descriptors and patience <= _LAST_CLOSING_SECONDS and not self._opened.is_set():
+                since = descriptors.clock()
+                await trio.sleep(_CLOSING_SECONDS)
+                await self._close_unused_since(since)
+                with trio.move_on_after(patience):
+                    await self._opened.wait()
+                if all(held.in_use for held in descriptors.values()):
+                    patience *= 2
+
+    async def _close_unused_since(self, moment: int) -> None:
+        table = self._view.table
+        if users := {table.descriptors[node].user for node in table.descriptors.unused_since(moment)}:
+            table.close_unused(moment, await trio.to_thread.run_sync(names_open_in, users))
+
+    async def _serve_connection(self, stream: trio.SocketStream) -> None:
+        with self._pump.yielding_to(stream.socket.fileno()):
+            await control.serve(self._view.directory.root, self._obey, stream)
+
     async def _follow_watcher(self) -> None:
-        while self._watcher is not None:
-            await trio.lowlevel.wait_readable(self._watcher.fileno())
-            self._view.catch_up()
+        if self._watcher is not None:
+            with self._pump.yielding_to(self._watcher.fileno()):
+                while True:
+                    await trio.lowlevel.wait_readable(self._watcher.fileno())
+                    self._view.catch_up()
 
     async def _stand_by(self) -> None:
         """Wakes only after writes, so that an idle mount takes no processor time."""
@@ -162,6 +214,9 @@ class FileServer:
         match request:
             case messages.Hello():
                 return control.IDENTITY
+            case messages.Flush():
+                self._view.mapped_writes.is_flushing = True
+                return True
             case messages.CloseSegment(agents):
                 return await self._close_segment(agents)
             case messages.ListWritten(paths):
@@ -183,15 +238,18 @@ class FileServer:
         return None
 
     async def _close_segment(self, agents: list[int]) -> messages.SegmentClosed:
+        await self._pump.drain()
+        self._view.mapped_writes.is_flushing = False
         self._view.catch_up()
         try:
             self._kernel.await_pending()
         except Deferred as deferred:
-            await self._adapter.in_thread(deferred.job)
+            await self._pump.in_thread(deferred.job)
         self._view.restart_rows()
         self._view.writers.note_agents(agents)
-        writing = [os.fsdecode(path) for path in self._view.open_for_writing()]
-        return messages.SegmentClosed(**self._recorder.barrier(), blind=self._view.blind, writing=writing)
+        if self._view.table.descriptors:
+            self._opened.set()
+        return messages.SegmentClosed(**self._recorder.barrier(), blind=self._view.blind)
 
     async def _take_over(self, path: bytes) -> bool:
         try:
@@ -215,7 +273,7 @@ class FileServer:
             for name in set(listed.entries.children) - set(self._history.names(CHECKPOINTS)):
                 listed.detach(name)
                 self._kernel.drop_entry(listed.number, name)
-        await self._adapter.in_thread(self._quarantine.measure)
+        await self._pump.in_thread(self._quarantine.measure)
 
     async def _stop_recording(self) -> None:
         if mount := mounts.find(self._state.project, self._launch.workspace):
@@ -227,11 +285,12 @@ class FileServer:
         """Serve the processes that are still inside the detached mount.
 
         The kernel ends the connection when the last one leaves, unless a sandbox's copy of the mount
-        table keeps the mount alive. So this checks for itself.
+        table keeps the mount alive. So this checks for itself, unless there are users whom it cannot see.
         """
-        while len(self._view.table.handles) > 0 or await trio.to_thread.run_sync(
-            processes.any_working_on, device
-        ):
+        while True:
+            has_unseen_users = not IS_ROOT and self._pump.users - {os.geteuid()}
+            if not has_unseen_users and not await trio.to_thread.run_sync(processes.any_using, device):
+                return
             await trio.sleep(_LINGER_CHECK_SECONDS)
 
 
@@ -246,7 +305,7 @@ def main() -> None:
     launch = msgspec.convert(json.loads(arguments), Launch)
     background.log_to(State(launch.state).log, "files")
     warnings.simplefilter("ignore")  # Printing a warning reads source files, maybe through this mount.
-    os.umask(0)  # The kernel has already applied the caller's umask.
+    os.umask(0)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:
         trio.run(FileServer(launch).serve)
@@ -256,7 +315,7 @@ def main() -> None:
         background.report_start(from_os_error(error))
     except BaseException:
         log.exception("the file server failed")
-    # Closing the descriptor unmounts; an orderly exit could wait for a thread that is in the kernel.
+    # The companion unmounts. An orderly exit could wait for a thread that is in the kernel.
     os._exit(0)
 
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from tmfs.errors import TmfsError
 from tmfs.fs.backing import STORED_NUMBERS, RealDirectory
 from tmfs.fs.deferred import Slow
-from tmfs.fs.nodes import LONG, SHORT, failure
+from tmfs.fs.nodes import LONG, SHORT, Remains, failure
 from tmfs.fs.overlay import git_index
 from tmfs.fs.overlay.layer_log import LayerLog
 from tmfs.fs.overlay.links import Links
@@ -32,6 +32,8 @@ _EXTRA_STATUS = ("st_atime_ns", "st_mtime_ns", "st_ctime_ns", "st_blksize", "st_
 
 class Overlay(RealDirectory):
     """Shows the upper directory over the lower layer, and copies a file up before it is changed."""
+
+    is_exposed = False
 
     def __init__(self, upper: int, lower: Lower, directory: str) -> None:
         """`directory` is the fork's own, on the upper directory's file system."""
@@ -138,7 +140,7 @@ class Overlay(RealDirectory):
             return status.st_ino
         return self._log.numbers.get(status.st_ino) or super().number(status)
 
-    def lifetime(self, path: bytes) -> float:
+    def lifetime(self, path: bytes) -> int:
         status = super().lstat(path)
         if status and not stat.S_ISDIR(status.st_mode):
             return LONG
@@ -261,8 +263,21 @@ class Overlay(RealDirectory):
                 os.chmod(path, status.st_mode, dir_fd=self.root)
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns), dir_fd=self.root)
 
-    def pin(self, path: bytes) -> int | None:
-        return super().pin(path) if self.is_on_disk(path) else None
+    def pin(self, path: bytes) -> int | Remains:
+        if self.is_on_disk(path):
+            return super().pin(path)
+        lower = self._existing_beneath(path)
+        if (status := self._lower.lstat(lower)) is None:
+            raise failure(errno.ENOENT)
+
+        def copy() -> int:
+            if not stat.S_ISREG(status.st_mode):
+                raise failure(errno.ESTALE)
+            descriptor = os.open(name := self._copy(lower, status, True), os.O_PATH)
+            os.unlink(name)
+            return descriptor
+
+        return Remains(status, lambda: self._lower.open(lower), copy)
 
     def sync_layout(self) -> None:
         self._log.sync()
