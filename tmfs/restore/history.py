@@ -7,9 +7,10 @@ changes like anyone else's, which can cause a conflict but never a loss.
 """
 
 import bisect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+from tmfs.ledger.events import Op
 from tmfs.ledger.restores import Reversal, Reversals
 from tmfs.ledger.writes import WriteRow
 from tmfs.restore.tracks import Place, Track
@@ -18,6 +19,8 @@ from tmfs.restore.versions import Unknown, Version, same
 # A point in the ledger: the id of a write, then the id of a checkpoint to order what lies between two writes.
 Point = tuple[int, int]
 Merge = Callable[[Version, Version, Version], Version]
+# A rename is two writes in a row.
+_OTHER_HALF = {Op.RENAME: 1, Op.MOVE: -1}
 
 
 class VersionSource(Protocol):
@@ -64,14 +67,21 @@ class ReversalIndex:
         self._by_change: dict[int, list[tuple[Reversals, Reversal]]] = {}
         for restore in restores:
             for reversal in restore.files:
-                self._by_change.setdefault(min(reversal.changes), []).append((restore, reversal))
+                for id in reversal.changes:
+                    self._by_change.setdefault(id, []).append((restore, reversal))
 
-    def within(self, ids: Collection[int]) -> Iterator[tuple[Reversals, Reversal]]:
-        """The records that name none but these writes."""
-        for id in ids if self._by_change else ():
-            for restore, reversal in self._by_change.get(id, ()):
-                if all(change in ids for change in (*reversal.changes, *reversal.writes)):
-                    yield restore, reversal
+    def within(self, rows: Mapping[int, WriteRow]) -> Iterator[tuple[Reversals, Reversal]]:
+        """The records of the file that these writes changed.
+
+        A record may span a rename that is no longer followed, because the old name was used again.
+        If it reversed that rename too, each name's part of it is still true.
+        """
+        found = (each for id in (rows if self._by_change else ()) for each in self._by_change.get(id, ()))
+        for restore, reversal in {id(each[1]): each for each in found}.values():
+            part = Reversal(*(tuple(id for id in ids if id in rows) for ids in reversal))
+            other_halves = {id + _OTHER_HALF.get(rows[id].op, 0) for id in part.changes} - rows.keys()
+            if part == reversal or not other_halves.isdisjoint(reversal.changes):
+                yield restore, part
 
 
 class History:
@@ -90,7 +100,8 @@ class History:
     def _read_events(self, reversals: ReversalIndex) -> None:
         passages, arrivals = self.track.passages, set(self._arrivals.values())
         records: dict[int, _Event] = {}
-        for restore, (out, back, writes) in reversals.within({p.row.id for p in passages} | arrivals):
+        rows = {row.id: row for passage in passages for row in (passage.row, passage.arrival) if row}
+        for restore, (out, back, writes) in reversals.within(rows):
             event = records.get(restore.id) or _Event(
                 (restore.position, restore.rescue), 0, (), (), restore.id
             )

@@ -231,3 +231,15 @@ def test_an_edit_inside_a_directory_that_stays_renamed_has_its_own_advice(spaces
     assert set(left) == {"new", "new/a"}
     follow(space, left["new/a"])
     assert space.texts()["new/a"] == "a\n"
+
+
+def test_an_undo_is_remembered_after_its_temporary_name_is_used_again(space):
+    space.agent("echo made > draft; mv draft made", session="maker")
+    space.agent("rm made", session="remover")
+    unmade = space.do("--session", "maker", "undo", "--merge")["restore"]
+    unremoved = space.do("--session", "remover", "revert", "--turn", 1)["restore"]
+    space.human("echo other > draft; mv draft other")
+    space.do("redo", unremoved)
+    space.do("redo", unmade)
+    space.do("--session", "remover", "undo")
+    assert space.texts()["made"] == "made\n"
