@@ -14,7 +14,7 @@ from tmfs.daemon.service import Service
 from tmfs.daemon.web import Web
 from tmfs.errors import TmfsError
 from tmfs.git.repository import Repository
-from tmfs.restore import journal
+from tmfs.restore.journal import journal
 from tmfs.review import throwaway_mount
 from tmfs.state import State
 from tmfs.system import background, streams

@@ -7,7 +7,7 @@ import msgspec
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.plans import SavedPlan
 from tmfs.ledger.plans import invalid as invalid
-from tmfs.restore.plan import Options, Plan
+from tmfs.restore.planning.plan import Options, Plan
 
 
 class Promise(NamedTuple):

@@ -15,15 +15,16 @@ from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position
 from tmfs.paths import printable
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore import journal, previews, stopping
-from tmfs.restore.changes import shown_changes
-from tmfs.restore.journal import Outcome
-from tmfs.restore.plan import Options, Plan
-from tmfs.restore.planning import make_plan
-from tmfs.restore.refusals import refusal
+from tmfs.restore import previews, stopping
+from tmfs.restore.journal import journal
+from tmfs.restore.journal.journal import Outcome
+from tmfs.restore.planner.verdicts import Obstacle
+from tmfs.restore.planning.changes import shown_changes
+from tmfs.restore.planning.plan import Options, Plan
+from tmfs.restore.planning.planning import make_plan
+from tmfs.restore.planning.refusals import refusal
 from tmfs.restore.selection import Selection
-from tmfs.restore.sources import Interfered
-from tmfs.restore.verdicts import Obstacle
+from tmfs.restore.versions.sources import Interfered
 from tmfs.store.quarantine import NotKept
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace

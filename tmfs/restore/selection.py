@@ -12,8 +12,8 @@ from tmfs.ledger.checkpoints import Checkpoint, name_of
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Position, Turn
-from tmfs.restore.versions import Version
-from tmfs.restore.work import Restore, SinceCheckpoint, Turns, Work
+from tmfs.restore.planner.work import Restore, SinceCheckpoint, Turns, Work
+from tmfs.restore.versions.versions import Version
 from tmfs.state import MAIN
 
 

@@ -8,8 +8,8 @@ from tmfs.agents.jobs import Job
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.turns import Call
+from tmfs.restore.planner.work import SinceCheckpoint, Turns
 from tmfs.restore.selection import Selection
-from tmfs.restore.work import SinceCheckpoint, Turns
 
 _LONGEST_COMMAND = 80
 _MOST_PIDS = 4

@@ -10,8 +10,8 @@ from tmfs.git.program import Git
 from tmfs.ledger.events import Op
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import ancestors
-from tmfs.restore.history import History
-from tmfs.restore.versions import Version
+from tmfs.restore.planner.history import History
+from tmfs.restore.versions.versions import Version
 from tmfs.review.lines import reformatted_lines, split_lines, text_of
 from tmfs.review.reading import Reading, Review
 from tmfs.review.steps import Step, known_steps, steps_of, woven

@@ -7,9 +7,9 @@ from tmfs.agents.authors import shorten
 from tmfs.git.as_user import Blob, UserGit
 from tmfs.ledger.turns import Turn
 from tmfs.paths import join, within
-from tmfs.restore.content import InMemory
-from tmfs.restore.history import History
-from tmfs.restore.versions import File
+from tmfs.restore.planner.history import History
+from tmfs.restore.versions.content import InMemory
+from tmfs.restore.versions.versions import File
 from tmfs.review.blame import names_of
 from tmfs.review.drafts import Draft, Placed, Tangled, turn_of
 from tmfs.review.lines import text_of

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tmfs.paths import join
-from tmfs.restore.content import InMemory, same_content
-from tmfs.restore.history import History, State
-from tmfs.restore.versions import File, Version, is_directory
+from tmfs.restore.planner.history import History, State
+from tmfs.restore.versions.content import InMemory, same_content
+from tmfs.restore.versions.versions import File, Version, is_directory
 from tmfs.review.lines import text_of
 from tmfs.review.steps import Step, woven
 from tmfs.review.weave import Line

@@ -7,7 +7,7 @@ from tmfs.git import layout
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.git_history import GitChange, How, PartKind
 from tmfs.ledger.ledger import Ledger
-from tmfs.restore.work import Turns
+from tmfs.restore.planner.work import Turns
 
 _SHORT_ID = 7
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pygit2
 
-from tmfs.restore.content import InMemory
-from tmfs.restore.versions import File, same
+from tmfs.restore.versions.content import InMemory
+from tmfs.restore.versions.versions import File, same
 from tmfs.review.lines import LARGEST_TEXT, Block, blocks, split_lines, text_of
 from tmfs.review.own_changes import OwnChange
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import DiffOption
 
-from tmfs.restore.versions import Version, is_regular
+from tmfs.restore.versions.versions import Version, is_regular
 
 LARGEST_TEXT = 4 << 20
 

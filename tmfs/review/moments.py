@@ -10,9 +10,9 @@ from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.events import Op
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
-from tmfs.restore.merge import Merger
-from tmfs.restore.past import Past
-from tmfs.restore.versions import File, Unknown, Version
+from tmfs.restore.planner.merge import Merger
+from tmfs.restore.versions.past import Past
+from tmfs.restore.versions.versions import File, Unknown, Version
 from tmfs.store import trees
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace

@@ -7,10 +7,10 @@ from tmfs.capture import net_changes
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.writes import WriteRow
 from tmfs.paths import in_git_directory
-from tmfs.restore.history import History, ReversalIndex, Run
-from tmfs.restore.tracks import tracks_of
-from tmfs.restore.versions import File, Unknown, Version, is_directory, same
-from tmfs.restore.work import Turns
+from tmfs.restore.planner.history import History, ReversalIndex, Run
+from tmfs.restore.planner.tracks import tracks_of
+from tmfs.restore.planner.work import Turns
+from tmfs.restore.versions.versions import File, Unknown, Version, is_directory, same
 from tmfs.review.reading import Reading, Review
 
 

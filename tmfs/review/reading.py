@@ -8,11 +8,11 @@ from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.events import Op, Was
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.writes import WriteRow
-from tmfs.restore.history import History, ReversalIndex
-from tmfs.restore.merge import Merger
-from tmfs.restore.past import Past
-from tmfs.restore.tracks import tracks_of
-from tmfs.restore.versions import Version
+from tmfs.restore.planner.history import History, ReversalIndex
+from tmfs.restore.planner.merge import Merger
+from tmfs.restore.planner.tracks import tracks_of
+from tmfs.restore.versions.past import Past
+from tmfs.restore.versions.versions import Version
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 

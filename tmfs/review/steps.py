@@ -9,8 +9,8 @@ from tmfs.git.authorship import subcommand
 from tmfs.ledger.ledger import Ledger
 from tmfs.ledger.restores import RestoreCommand
 from tmfs.ledger.writes import WriteRow
-from tmfs.restore.history import History, State
-from tmfs.restore.versions import File, Unknown, Version
+from tmfs.restore.planner.history import History, State
+from tmfs.restore.versions.versions import File, Unknown, Version
 from tmfs.review.weave import Weave
 
 

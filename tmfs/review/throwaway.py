@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from tmfs.errors import TmfsError
 from tmfs.paths import ancestors, in_git_directory, printable, split
-from tmfs.restore.dependencies import is_disposable_cache
-from tmfs.restore.sources import Interfered
-from tmfs.restore.versions import File, Unknown, Version, is_directory
+from tmfs.restore.planner.dependencies import is_disposable_cache
+from tmfs.restore.versions.sources import Interfered
+from tmfs.restore.versions.versions import File, Unknown, Version, is_directory
 from tmfs.review.moments import Moment, Versions
 from tmfs.review.throwaway_mount import ThrowawayMount, remove_tree
 from tmfs.store import trees

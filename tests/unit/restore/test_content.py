@@ -6,9 +6,9 @@ from contextlib import closing
 import apsw
 import pytest
 
-from tmfs.restore import databases
-from tmfs.restore.content import InMemory, Patch, Patched, same_content
-from tmfs.restore.versions import File
+from tmfs.restore.planner import databases
+from tmfs.restore.versions.content import InMemory, Patch, Patched, same_content
+from tmfs.restore.versions.versions import File
 from tmfs.store.entry import Kind
 
 

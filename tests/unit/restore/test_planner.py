@@ -11,13 +11,13 @@ from tmfs.ledger.restores import Reversals
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, within
 from tmfs.protocol.restore_modes import Mode
-from tmfs.restore.content import InMemory
-from tmfs.restore.judge import Intent
-from tmfs.restore.merge import Merger
-from tmfs.restore.planner import decide
-from tmfs.restore.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, ShellCommand
-from tmfs.restore.versions import File, Unknown
-from tmfs.restore.work import Restore, SinceCheckpoint, Turns
+from tmfs.restore.planner.judge import Intent
+from tmfs.restore.planner.merge import Merger
+from tmfs.restore.planner.planner import decide
+from tmfs.restore.planner.verdicts import FORCE, AlreadyOut, Conflict, Left, Obstacle, PutBack, ShellCommand
+from tmfs.restore.planner.work import Restore, SinceCheckpoint, Turns
+from tmfs.restore.versions.content import InMemory
+from tmfs.restore.versions.versions import File, Unknown
 from tmfs.settings import PreservedPaths, Settings
 from tmfs.store.entry import Kind
 

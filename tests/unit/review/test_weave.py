@@ -5,8 +5,8 @@ from datetime import datetime
 
 import pytest
 
-from tmfs.restore.content import InMemory
-from tmfs.restore.versions import File
+from tmfs.restore.versions.content import InMemory
+from tmfs.restore.versions.versions import File
 from tmfs.review.hunks import hunks_of, without
 from tmfs.review.lines import reformatted_lines
 from tmfs.review.own_changes import OwnChange

@@ -21,7 +21,7 @@ from tmfs.ledger.turns import Position
 from tmfs.protocol.replies.forks import ForkedReply, ForkReply, ReflectionReply
 from tmfs.protocol.replies.restoring import RestoreReply
 from tmfs.restore import selection
-from tmfs.restore.plan import Plan
+from tmfs.restore.planning.plan import Plan
 from tmfs.restore.selection import Selection
 from tmfs.review.fork_commits import ForkCommits
 from tmfs.system import mounts

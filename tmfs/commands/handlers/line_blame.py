@@ -12,8 +12,8 @@ from tmfs.commands.render.text import CYAN, DIM, YELLOW, Reply, Styled, clock, p
 from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint, name_of
 from tmfs.protocol.replies.history import BlamedLine, LineBlameReply
-from tmfs.restore.history import History
-from tmfs.restore.versions import File, is_regular
+from tmfs.restore.planner.history import History
+from tmfs.restore.versions.versions import File, is_regular
 from tmfs.review.blame import Blamed, blame_lines
 from tmfs.review.lines import split_lines, text_of
 from tmfs.review.reading import Reading, reviewing

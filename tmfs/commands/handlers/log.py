@@ -19,7 +19,7 @@ from tmfs.errors import TmfsError
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.turns import Outcome, Turn
 from tmfs.protocol.replies.conversations import TurnFacts, TurnsReply
-from tmfs.restore.work import Turns
+from tmfs.restore.planner.work import Turns
 from tmfs.review.blame import names_of
 from tmfs.review.hunks import line_counts
 from tmfs.review.own_changes import OwnWork

@@ -3,8 +3,8 @@
 from tmfs.commands.context import Context
 from tmfs.commands.render.own_diff import file_diffs, is_named
 from tmfs.errors import TmfsError
+from tmfs.restore.planner.work import Turns
 from tmfs.restore.selection import Edit, Selection
-from tmfs.restore.work import Turns
 from tmfs.review.hunks import hunks_of, without
 from tmfs.review.own_changes import OwnChange, OwnWork
 from tmfs.review.reading import Review, reviewing

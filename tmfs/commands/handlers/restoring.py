@@ -16,10 +16,10 @@ from tmfs.ledger.restores import Restore, RestoreCommand
 from tmfs.ledger.text import storable
 from tmfs.protocol.replies.restoring import RecoverReply, RestoreReply
 from tmfs.restore import previews, procedure, selection
-from tmfs.restore.past import Past
-from tmfs.restore.plan import Plan
-from tmfs.restore.recover import Versions
+from tmfs.restore.planning.plan import Plan
+from tmfs.restore.planning.recover import Versions
 from tmfs.restore.selection import Recovery, Selection
+from tmfs.restore.versions.past import Past
 from tmfs.workspace.fork import Fork
 
 

@@ -15,8 +15,8 @@ from tmfs.paths import within
 from tmfs.protocol.replies.restoring import GitFacts
 from tmfs.protocol.replies.review import PassedOver, ShowReply
 from tmfs.restore import selection
+from tmfs.restore.planner.work import Turns
 from tmfs.restore.selection import Selection
-from tmfs.restore.work import Turns
 from tmfs.review.git_operations import git_operations
 from tmfs.review.own_changes import OwnWork
 from tmfs.review.reading import reviewing

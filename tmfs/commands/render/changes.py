@@ -8,8 +8,8 @@ import pygit2
 from tmfs.commands.render.text import BOLD, CYAN, DIM, GREEN, RED, STATUS_STYLES, Reply, Styled
 from tmfs.paths import printable
 from tmfs.protocol.replies.common import ChangeFacts
-from tmfs.restore.sources import Stored
-from tmfs.restore.versions import File, is_directory
+from tmfs.restore.versions.sources import Stored
+from tmfs.restore.versions.versions import File, is_directory
 from tmfs.store.engine import Engine
 from tmfs.store.entry import Kind
 from tmfs.store.trees import Change

@@ -12,7 +12,7 @@ from tmfs.ledger.ledger import Ledger
 from tmfs.protocol.replies.common import ChangeFacts
 from tmfs.protocol.replies.trials import BisectReply, Culprit
 from tmfs.restore import selection
-from tmfs.restore.versions import File, is_directory, same
+from tmfs.restore.versions.versions import File, is_directory, same
 from tmfs.review.bisection import Step
 from tmfs.review.moments import Moment, Versions
 from tmfs.store import trees

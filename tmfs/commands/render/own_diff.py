@@ -11,7 +11,7 @@ from tmfs.commands.render.text import Reply
 from tmfs.paths import printable, within
 from tmfs.protocol.replies.common import ChangeFacts
 from tmfs.protocol.replies.review import HunkFacts
-from tmfs.restore.changes import Status
+from tmfs.restore.planning.changes import Status
 from tmfs.review.hunks import Hunk, hunks_of, line_counts
 from tmfs.review.own_changes import OwnChange, OwnWork
 

@@ -36,13 +36,13 @@ from tmfs.protocol.replies.restoring import (
     PreviewReply,
     RestoredReply,
 )
-from tmfs.restore.changes import ShownChange, shown_changes
-from tmfs.restore.directories import Renames
-from tmfs.restore.plan import Plan
+from tmfs.restore.planner.verdicts import Finish, Left, ShellCommand, TmfsCommand
+from tmfs.restore.planning.changes import ShownChange, shown_changes
+from tmfs.restore.planning.directories import Renames
+from tmfs.restore.planning.plan import Plan
+from tmfs.restore.planning.refusals import refusal
 from tmfs.restore.procedure import Restored
-from tmfs.restore.refusals import refusal
-from tmfs.restore.verdicts import Finish, Left, ShellCommand, TmfsCommand
-from tmfs.restore.versions import File
+from tmfs.restore.versions.versions import File
 
 _MOST_LISTED = 40
 _MOST_DIFFED = 200

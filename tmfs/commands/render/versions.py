@@ -9,8 +9,8 @@ from tmfs.commands.context import Context
 from tmfs.commands.render.text import CYAN, DIM, YELLOW, Reply, Styled, clock, plural, size
 from tmfs.ledger.ledger import Ledger
 from tmfs.protocol.replies.restoring import VersionFacts, VersionsReply
-from tmfs.restore.recover import OldVersion, Versions
-from tmfs.restore.versions import File, is_directory
+from tmfs.restore.planning.recover import OldVersion, Versions
+from tmfs.restore.versions.versions import File, is_directory
 
 _MOST_VERSIONS = 1000
 _MOST_LISTED = 50

@@ -1,0 +1,1 @@
+"""Making a plan: the planner's verdicts, checked against the live system. Start at `planning`."""

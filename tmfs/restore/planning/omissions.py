@@ -1,0 +1,81 @@
+"""Naming what a restore cannot put back because the ledger has no trace of it."""
+
+import os
+
+from tmfs.ledger.restores import RestoreCommand
+from tmfs.ledger.workspaces import TrackingMode
+from tmfs.ledger.writes import Evidence, WriteRow
+from tmfs.paths import printable, split
+from tmfs.restore.planner import dependencies
+from tmfs.restore.planner.verdicts import AlreadyOut, Left, TmfsCommand
+from tmfs.restore.planning.plan import Plan
+from tmfs.restore.selection import finished_by
+from tmfs.restore.versions.versions import is_directory, same
+from tmfs.settings import native_paths
+
+
+def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
+    """What changed while a turn went unrecorded may be the agent's, but cannot be shown to be."""
+    ledger = plan.workspace.ledger
+    for turn in filter(None, map(ledger.turns.turn, sorted(plan.selection.turns or ()))):
+        opening, closing = map(ledger.checkpoints.find, (turn.opening, turn.closing))
+        if not turn.gap or opening is None or plan.selection.paths:
+            continue
+        plan.notes.append(
+            f"Part of turn {turn.number} went unrecorded: {turn.gap}. What it did then stays, "
+            "and ignored files that it changed then are not listed."
+        )
+        end = closing.captured if closing else plan.snapshot.position
+        for row in rows:
+            if row.evidence is not Evidence.UNOBSERVED or not opening.captured < row.id <= end:
+                continue
+            is_open = isinstance(plan.verdicts.get(row.path), AlreadyOut | None)
+            if is_open and not same(plan.past.live(row.path), plan.past.in_tree(opening.tree, row.path)):
+                remedy = TmfsCommand(("restore-files", opening.name, row.path, "--force"))
+                plan.verdicts[row.path] = Left(row.path, "changed while the turn went unrecorded", remedy)
+
+
+def name_shelved(plan: Plan) -> None:
+    paths = [printable(v.path) for v in plan.verdicts.values() if isinstance(v, AlreadyOut) and v.is_shelved]
+    if paths:
+        more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+        plan.notes.append(
+            f"Git had already taken the work out of {paths[0]}{more}. If a stash or another branch brings it "
+            "back, `tmfs finish` with this restore's id takes it out."
+        )
+
+
+def name_finishes(plan: Plan) -> None:
+    """A redo takes back one restore, and not what `finish` has added to it since."""
+    ledger = plan.workspace.ledger
+    for later in ledger.restores.of_command(RestoreCommand.FINISH) if plan.selection.reverses else ():
+        if finished_by(later) == plan.selection.reverses and not ledger.restores.taken_back_by(later.id):
+            for row in ledger.writes.since(later.position or 0):
+                if row.restore == later.id and isinstance(plan.verdicts.get(row.path), AlreadyOut | None):
+                    reason = f"{later.name} changed it, in finishing that restore"
+                    plan.verdicts[row.path] = Left(row.path, reason, TmfsCommand(("redo", later.name)))
+
+
+def name_stale_dependencies(plan: Plan) -> None:
+    """A manifest goes back, and its dependency directory may have changed since and does not go with it."""
+    workspace, put_backs = plan.workspace, plan.put_backs
+    handled = {verdict.unit for verdict in put_backs} | {verdict.path for verdict in plan.left}
+    is_unwatched = workspace.ledger.record.read().mode is not TrackingMode.MOUNT
+    for manifest in put_backs:
+        for root in dependencies.described_by(manifest.path):
+            if root in handled or not is_directory(plan.outcome_at(root)):
+                continue
+            newest = workspace.ledger.writes.newest_under(root, 1)
+            was_written = (
+                bool(newest) and newest[0].id > plan.selection.base.captured and newest[0].is_foreign
+            )
+            if (
+                was_written
+                or is_unwatched
+                or plan.selection.incoming
+                or root in native_paths(workspace.settings)
+            ):
+                remedy = dependencies.install_command(root, lambda path: plan.outcome_at(path) is not None)
+                reason = f"it may not match {os.fsdecode(split(manifest.path)[1])} any more"
+                plan.verdicts[root] = Left(root, reason, remedy)
+                handled.add(root)

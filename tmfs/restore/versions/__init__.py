@@ -1,0 +1,1 @@
+"""What a file held at each moment, read only when it is needed."""
