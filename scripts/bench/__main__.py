@@ -2,7 +2,7 @@ import os
 import sys
 from pathlib import Path
 
-from bench import builds, checkpoints, file_work, scale
+from bench import bisecting, builds, checkpoints, file_work, review, scale
 from bench.harness import Bench
 
 GROUPS = {
@@ -20,6 +20,8 @@ GROUPS = {
     "memory": scale.memory_and_idle,
     "extras": file_work.extras,
     "scale": scale.growth,
+    "review": review.questions,
+    "bisect": bisecting.steps,
 }
 
 directory, *chosen = sys.argv[1:]
