@@ -315,6 +315,7 @@ def main() -> None:
         background.report_start(from_os_error(error))
     except BaseException:
         log.exception("the file server failed")
+        os._exit(1)  # so that the orchestrator replaces it
     # The companion unmounts. An orderly exit could wait for a thread that is in the kernel.
     os._exit(0)
 
