@@ -16,6 +16,8 @@ window.__ModuleLoader__.load({
       running: ['running', '进行中'],
       failed: ['failed', '失败'],
       aborted: ['stopped', '已中止'],
+      wholly: ['reverted', '已移除'],
+      partly: ['partly reverted', '已部分移除'],
       noTurns: ['This session has no turns yet.', '此会话还没有任何轮次。'],
       loading: ['Loading…', '正在加载…'],
       undo: ['Undo', '撤销'],
@@ -115,6 +117,8 @@ window.__ModuleLoader__.load({
       // The session that is on the screen, or was last.
       let shown
       let revision
+      // Settles when the composer has finished with a command. If the page leaves before that, the command stays in it.
+      let submission
       const listeners = new Set()
       const subscribe = (listener) => (listeners.add(listener), () => listeners.delete(listener))
 
@@ -133,6 +137,7 @@ window.__ModuleLoader__.load({
         while (!signal.aborted) {
           try {
             const news = await ask('news', { known: revision }, signal)
+            if (news.moves.length) await submission
             const target = news.moves.reduce((at, { left, session }) => (left === at ? session : at), shown)
             if (target !== shown) ctx.uiWorkspace.openSession((shown = target))
             revision = news.revision
@@ -205,7 +210,8 @@ window.__ModuleLoader__.load({
             h('div', { className: 'tmfs-grow' },
               h('div', { title: turn.prompt }, turn.prompt),
               h('div', { className: 'tmfs-dim' }, facts.filter(Boolean).join(' · '), ' ',
-                turn.outcome !== 'success' && h('span', { className: 'tmfs-bad' }, t(turn.outcome)))),
+                turn.outcome !== 'success' && h('span', { className: 'tmfs-bad' }, t(turn.outcome)), ' ',
+                turn.reverted && h('span', { className: 'tmfs-bad' }, t(turn.reverted)))),
             button(t('undo'), () => setAction(undo), { title: t('undoHint'), disabled: !turn.undo || turn.outcome === 'running' }),
             button(t('rewindHere'), () => setAction(rewindTo(turn)), { disabled: !turn.after }))
         }
@@ -253,12 +259,19 @@ window.__ModuleLoader__.load({
       }
 
       /** Above the composer: that this session was replaced, or the result that led to it. */
-      function Dock({ sessionId, session }) {
+      function Dock({ sessionId, session, input }) {
         const where = useAnswer('where', { session: sessionId }, useSyncExternalStore(subscribe, () => revision))
         const { live, open, tracked, report, error } = where.request?.session === sessionId ? where : {}
         const empty = session.blank && !session.running
         const replaced = live && live !== sessionId
         useEffect(() => void (shown = sessionId), [sessionId])
+        const submitting = input?.phase === 'submitting'
+        useEffect(() => {
+          if (!submitting) return
+          let finish
+          submission = new Promise((resolve) => (finish = resolve))
+          return finish
+        }, [submitting])
         useEffect(() => void (open && ctx.uiWorkspace.openWorkspace(open)), [open])
         useEffect(() => {
           if (!replaced) return

@@ -1,5 +1,6 @@
 // What the orchestrator may ask of DSH, or tell it. tmfs/daemon/agent_link.py is the other side.
-import { forkSession } from './forking.js'
+import { agentOf, forkSession } from './forking.js'
+import { handOverJobs, handOverReminders } from './handover.js'
 import { TmfsError } from './link.js'
 import { markReplaced, removeDroppedForks } from './sidebar.js'
 
@@ -11,6 +12,7 @@ export class Host {
   #sessions
   #holds = new Map()
   #serial = 0
+  #stoppedJobs = new Set()
 
   constructor(ctx, sessions) {
     this.#ctx = ctx
@@ -56,15 +58,37 @@ export class Host {
   expect_stopped({ stamps }) {
     const jobs = this.#ctx.get('jobs')
     for (const { id, owner } of stamps.flatMap((stamp) => this.#sessions.jobs.get(stamp) ?? [])) {
+      this.#stoppedJobs.add(id)
       if (jobs.list(owner).some((job) => job.id === id)) void jobs.wait(id, JOB_STOP_MS, owner)
     }
   }
 
   /** A command has finished, and the conversation of `left` goes on in `session`. */
   async moved({ left, session, replaced, text }) {
-    this.#sessions.news.report(session, { text: text.replace(` Continue in ${session}`, '') })
+    const failed = ({ message }) => [`Jobs or reminders may have stayed in the replaced session, so make them again here: ${message}`]
+    const handing = replaced ? this.#handOver(left, session).catch(failed) : Promise.resolve([])
+    this.#sessions.closing(handing)
+    const lines = [text.replace(` Continue in ${session}`, '').trimEnd(), ...(await handing)]
+    this.#sessions.news.report(session, { text: lines.join('\n') })
     this.#sessions.news.announce({ left, session })
     if (replaced) await markReplaced(this.#ctx, left)
+  }
+
+  /** Returns what the user should know of it. */
+  async #handOver(left, session) {
+    const heir = await agentOf(this.#ctx, session)
+    const ids = handOverJobs(this.#ctx, left, session, this.#stoppedJobs)
+    for (const [stamp, { id }] of this.#sessions.jobs) {
+      if (ids.has(id)) this.#sessions.jobs.set(stamp, { id: ids.get(id), owner: session })
+    }
+    this.#sessions.of(heir).notices = [...ids].map(([old, id]) => `The background job ${old} is now called ${id}.`)
+    const deleted = await handOverReminders(this.#ctx, await agentOf(this.#ctx, left), heir)
+    return deleted.map(({ title }) => `Deleted the reminder "${title}" of an undone turn. A redo does not make it again.`)
+  }
+
+  /** Show news above a session's composer. */
+  show({ session, text }) {
+    this.#sessions.news.report(session, { text })
   }
 
   forks_dropped() {

@@ -67,7 +67,7 @@ export async function apply(ctx, config) {
     const { turn, notices } = await state.link.insist('begin_turn', { session: sessions.describe(agent), prompt })
     Object.assign(state, { turn, open: true, question: typed.at(-1)?.id, answer: undefined })
     sessions.news.report(agent.id)
-    return notices
+    return [...notices, ...(state.notices?.splice(0) ?? [])]
   }
 
   ctx.on('session/event', (session, { type, seq, data }) => {

@@ -21,5 +21,8 @@ class Host(Protocol):
     def fork(self, position: Position, cwd: str | None = None) -> str:
         """Start a session with the conversation up to `position`, here or in `cwd`, and return its id."""
 
+    def show(self, text: str) -> None:
+        """Show news to the user in this conversation, if the agent has a place for it."""
+
     def expect_stopped(self, stamps: list[str]) -> None:
         """Say that the jobs of these calls are about to be stopped, so that their end starts no turn."""

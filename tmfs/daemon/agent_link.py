@@ -90,6 +90,10 @@ class Conversation:
             with suppress(TmfsError):  # A hold also ends with its connection.
                 self._link.ask("release", token=token)
 
+    def show(self, text: str) -> None:
+        if self.can_fork and self._link.protocol > FIRST_PROTOCOL:
+            self._link.tell("show", session=self._turns.live_session(self._timeline), text=text)
+
     def expect_stopped(self, stamps: list[str]) -> None:
         if self._link.protocol > FIRST_PROTOCOL:
             self._link.ask("expect_stopped", stamps=stamps)

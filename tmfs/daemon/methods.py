@@ -1,6 +1,5 @@
 """Carrying out the requests that arrive on the socket. All of this runs in worker threads."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,6 @@ import trio
 from tmfs.agents import hook_events, lifecycle
 from tmfs.commands import parse
 from tmfs.commands.callers import Caller
-from tmfs.commands.table import COMMANDS
 from tmfs.daemon import old_servers
 from tmfs.daemon.agent_link import AgentLink
 from tmfs.daemon.chores import Chores
@@ -21,8 +19,6 @@ from tmfs.ledger.turns import Outcome
 from tmfs.protocol import requests
 from tmfs.protocol.messages import Announced, CommandResult, TurnBegun, TurnEnded
 from tmfs.workspace.workspace import Workspace
-
-_ADVICE = re.compile(r"`tmfs (([a-z-]+)[^`]*)`")
 
 
 class Methods:
@@ -171,9 +167,5 @@ def _advising_agent() -> Iterator[None]:
     try:
         yield
     except TmfsError as error:
-        respelled = {part: _ADVICE.sub(_for_agent, getattr(error, part)) for part in ("cause", "hint")}
+        respelled = {part: Caller.AGENT.respell(getattr(error, part)) for part in ("cause", "hint")}
         raise TmfsError.from_json(error.to_json() | respelled) from None
-
-
-def _for_agent(advice: re.Match[str]) -> str:
-    return f"`{Caller.AGENT.spell(advice[1])}`" if advice[2] in COMMANDS else advice[0]

@@ -106,7 +106,9 @@ class Service:
         session = reply.data.get("session") if reply.data.get("forked") else None
         for link in [link for link in self.links if link.can_fork and link.protocol > FIRST_PROTOCOL]:
             if session and (move := link.moves.pop(session, None)):
-                link.tell("moved", session=session, text=reply.render(False), **move._asdict())
+                link.tell(
+                    "moved", session=session, text=Caller.AGENT.respell(reply.render(False)), **move._asdict()
+                )
             if dropped:
                 link.tell("forks_dropped")
 

@@ -150,6 +150,12 @@ class Turns:
             FROM sessions WHERE workspace = ? GROUP BY timeline HAVING turn_count ORDER BY 3 DESC"""
         return self._db.all(Conversation, sql, self._workspace)
 
+    def timelines(self) -> list[str]:
+        """This workspace's conversations, with those that have only inherited turns."""
+        return self._db.all(
+            str, "SELECT DISTINCT timeline FROM sessions WHERE workspace = ?", self._workspace
+        )
+
     def count_conversations(self) -> int:
         """How many conversations the whole project has."""
         return int(self._db.value("SELECT count(DISTINCT timeline) FROM sessions"))

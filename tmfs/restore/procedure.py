@@ -1,11 +1,11 @@
 """The one procedure behind every restoring command: hold the agent, plan, then preview or carry out."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from tmfs.agents import lifecycle
+from tmfs.agents import branches, lifecycle
 from tmfs.agents.hosts import Host
 from tmfs.agents.reflection import Advisor
 from tmfs.errors import TmfsError
@@ -23,7 +23,7 @@ from tmfs.restore.planning.changes import shown_changes
 from tmfs.restore.planning.plan import Options, Plan
 from tmfs.restore.planning.planning import make_plan
 from tmfs.restore.planning.refusals import refusal
-from tmfs.restore.selection import Selection
+from tmfs.restore.selection import Selection, turns_taken_by
 from tmfs.restore.versions.sources import Interfered
 from tmfs.store.quarantine import NotKept
 from tmfs.workspace.project import Project
@@ -81,7 +81,24 @@ def restore(
             plan = _without_jobs(project, plan, host)
         if request.prepare:
             request.prepare(plan)
-        return _carry_out(project, plan, host)
+        turns = _turns_concerned(plan)
+        restored = _carry_out(project, plan, host)
+        for other in branches.sharing(workspace.ledger, timeline, turns):
+            if notice := _notice(plan):
+                branches.tell(workspace.ledger, other, notice, host_of(other))
+        return restored
+
+
+def _turns_concerned(plan: Plan) -> Collection[int]:
+    """The turns whose work a restore takes out or, as a redo, puts back."""
+    selection, ledger = plan.selection, plan.workspace.ledger
+    if earlier := ledger.restores.find(selection.reverses):
+        return taken.turns if (taken := turns_taken_by(earlier)) else ()
+    if selection.is_exact:
+        return [
+            t.id for t in ledger.turns.undoable(selection.timeline) if (t.closing or 0) > selection.base.id
+        ]
+    return selection.turns or ()
 
 
 @contextmanager

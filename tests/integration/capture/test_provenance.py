@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import subprocess
 import sys
 
@@ -143,3 +144,17 @@ def test_a_write_during_a_capture_has_one_row_and_its_own_author(fault, spaces):
     space.checkpoint()
     assert not armed.exists()
     assert [write["evidence"] for write in space.do("blame", "src/lib.py")["writes"]] == ["foreign"]
+
+
+def test_undo_names_what_a_process_wrote_after_its_call_and_the_advice_works(space):
+    before = space.texts()
+    late = "echo b >> app.py; echo g > gen.txt; echo 2 >> .env; echo l > new.log; mkdir out; : > out/done"
+    space.agent(f"(until [ -e go ]; do sleep 0.02; done; {late}) &>/dev/null &")
+    (space / "go").touch()
+    until((space / "out/done").exists)
+    (space / "go").unlink()
+    left = space.do("undo")["left"]
+    assert [each["path"] for each in left] == [".env", "app.py", "gen.txt", "new.log", "out"]
+    for each in left:
+        space.do(*shlex.split(each["command"])[1:])
+    assert space.texts() == before and not (space / "out").exists()

@@ -144,6 +144,7 @@ def test_the_user_always_sees_where_they_are(project, dsh, page):
     expect(answers).to_have_count(2)
     assert shown(page) == second
     expect(dock).to_contain_text("Undid turn 3")
+    expect(dock).to_contain_text("`/tm-redo r1`")
     expect(page.get_by_role("treeitem").filter(has_text="Please tidy")).to_have_count(2)
     page.get_by_role("treeitem", name="(replaced)").click()
     expect(dock).to_contain_text("A restore replaced this session")
@@ -171,3 +172,41 @@ def test_the_user_always_sees_where_they_are(project, dsh, page):
     dialog.get_by_role("button", name="Redo").click()
     expect(answers).to_have_text(["Did one."])
     assert until(lambda: shown(page)) != empty
+
+
+def test_a_branch_a_revert_and_a_fork_leave_the_original_session_true(project, dsh, page):
+    dock, dialog = page.locator(".tmfs-dock"), page.locator(".tmfs-dialog")
+    original = open_page(page, dsh, project)
+    for name in ("a", "b"):
+        dsh.turn(original, name.upper(), [write(f"{name}.txt", name)], f"Did {name}.")
+    branch = dsh.call("session/fork", request={"sessionId": original})["sessionId"]
+    dsh.slash(branch, "/tm-undo")
+    expect(dock).to_contain_text("'b.txt' (deleted)")
+    assert (
+        "(r1), in another conversation, took out this work"
+        in dsh.slash(original, "/tm-undo --preview")["text"]
+    )
+    dsh.turn(original, "C", [write("c.txt", "c")], "Did c.")
+    assert "'b.txt' (deleted)" in dsh.model.last_conversation()
+
+    dsh.slash(original, "/tm-revert --turn 1")
+    page.get_by_role("button", name="Timeline").click()
+    expect(dialog.get_by_role("listitem")).to_have_count(3)
+    assert ["reverted" in row for row in dialog.get_by_role("listitem").all_inner_texts()] == [
+        False,
+        True,
+        True,
+    ]
+    dialog.get_by_role("button", name="Close").click()
+
+    dsh.call("session/rename", request={"sessionId": original, "title": "Original"})
+    composer = page.locator("[contenteditable=true]").last
+    composer.click()
+    page.keyboard.insert_text("/tm-fork latest try ")
+    composer.press("Enter")
+    expect(dock).to_contain_text("Forked c")
+    dsh.call("session/rename", request={"sessionId": shown(page), "title": "Forked"})
+    expect(page.get_by_role("treeitem", name="Original")).to_have_count(1)
+    page.get_by_role("treeitem", name="Original").click()
+    expect(page.locator("[data-tmfs=tm-fork]")).to_be_visible()
+    assert (shown(page), composer.inner_text().strip()) == (original, "")

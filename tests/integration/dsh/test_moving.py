@@ -142,11 +142,18 @@ def test_no_ignored_content_reaches_the_log_or_the_model(project, dsh):
 
 def test_undo_stops_the_turns_job_and_no_turn_follows(project, dsh):
     def job(name):
-        return bash(f"while :; do echo {name} >> {name}.txt; sleep 0.05; done", run_in_background=True)
+        return bash(
+            f"echo still here; while :; do echo {name} >> {name}.txt; sleep 0.05; done",
+            run_in_background=True,
+        )
 
     session = dsh.new_session()
     for name in ("kept", "undone", "reverted"):
-        dsh.turn(session, name.upper(), [job(name)])
+        reminder = (
+            "schedule_create",
+            {"title": f"{name}-reminder", "prompt": "Look.", "after_seconds": 3000},
+        )
+        dsh.turn(session, name.upper(), [job(name)], [reminder])
         until((project / f"{name}.txt").exists)
     requests = len(dsh.model.requests)
     assert "echo reverted" in dsh.slash(session, "/tm-revert --turn 3")["text"]
@@ -160,7 +167,23 @@ def test_undo_stops_the_turns_job_and_no_turn_follows(project, dsh):
     until(lambda: (project / "kept.txt").read_text().count("\n") > lines + 10)
     assert {"undone.txt", "reverted.txt"} & set(os.listdir(project.path)) == set()
     assert (len(dsh.model.requests), len(dsh.turn_ends(session))) == (requests, 3)
-    dsh.slash(next_session(reply), "/tm-undo")
+
+    # What the turns that stay have started is the live session's to see and to stop.
+    def result(tool, **arguments):
+        dsh.turn(live, "ASK", [(tool, arguments)], "Fine.")
+        return str(dsh.model.requests[-1]["messages"][-1])
+
+    live = next_session(reply)
+    report = until(lambda: dsh.as_page("where", session=live).get("report"))["text"]
+    assert re.findall('Deleted the reminder "(.*)"', report) == ["undone-reminder", "reverted-reminder"]
+    assert re.findall(r"\w+-reminder", result("schedule_list")) == ["kept-reminder"]
+    [id] = re.findall(r"(bash-\w+) .bash. running", result("job_list"))
+    assert f"is now called {id}" in dsh.model.last_conversation()
+    assert "still here" in result("job_output", job_id=id)
+    result("job_kill", job_id=id)
+    until(lambda: "killed" in result("job_list"))
+    assert "Stopped" not in dsh.slash(live, "/tm-revert --turn 1")["text"]
+    assert len(dsh.turn_ends(session)) == 3
 
 
 def test_a_turn_that_dsh_never_finished_comes_back_with_redo(project, tmp_path):

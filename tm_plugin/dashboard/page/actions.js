@@ -5,7 +5,7 @@ import { confirmDrop } from './losses.js'
 import { act, ask, openDialog, reportFailure, succeeded } from './notices.js'
 import { confirmRestore, leftBy, newestCheckpoint } from './preview.js'
 import { confirmCommit } from './review.js'
-import { shortSession, t } from './words.js'
+import { shortId, shortSession, t } from './words.js'
 
 const field = (label, input) => h('label.field', null, label, input)
 
@@ -47,7 +47,7 @@ export class Actions {
     const left = reply.left.length
     const details = left > 0 && button(t('left.show'), () => openDialog(t('left.title'), h('.dialog-body', null, leftBy(reply)), 'roomy'))
     this.onRestored()
-    const text = [t(`${command}.done`, changes.length, takenBack && this.#history.nameOf(takenBack)), git.length > 0 && t('in-git.count', git.length), left > 0 && t('left.count', left), ...notes, forked && t('continue-in', shortSession(session))]
+    const text = [t(`${command}.done`, changes.length, takenBack && this.#history.nameOf(takenBack)), git.length > 0 && t('in-git.count', git.length), left > 0 && t('left.count', left), ...notes, forked && t('continue-in', shortId(session))]
     const redo = command !== 'redo' && button(t('redo'), () => this.redo(workspace, { id: reply.restore, result: reply.id }), { icon: 'redo' })
     succeeded(text.filter(Boolean).join(' '), details, redo)
   }
@@ -127,7 +127,7 @@ export class Actions {
       const [fields, place] = [{ checkpoint, branch: name.value.trim() }, this.placeOf(entry)]
       if (inPlace.checked) return this.#restore('fork', t('fork.title', checkpoint), { ...fields, in_place: true }, place, 'fork.in-place')
       const { path, session } = await act('fork', { ...fields, ...place })
-      const text = [t('fork.made'), session && t('continue-in', shortSession(session))].filter(Boolean).join(' ')
+      const text = [t('fork.made'), session && t('continue-in', shortId(session))].filter(Boolean).join(' ')
       succeeded([text, h('code', null, path)], button(t('copy'), () => navigator.clipboard.writeText(path)))
     })
   }

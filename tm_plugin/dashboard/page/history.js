@@ -1,6 +1,6 @@
 // The page's copy of the history. An entry is a checkpoint, a turn, a running turn or a workspace's live files.
 import { run } from './api.js'
-import { hasPhrase, shortSession, t } from './words.js'
+import { conversations, hasPhrase, shortSession, t } from './words.js'
 
 export class History {
   /** Newest first. Each has `key`, `parent` (a key), `base` and, unless it is live, `id`. */
@@ -28,6 +28,8 @@ export class History {
     this.#newest = graph.newest
     this.#count = graph.count
     this.#nodes = [...graph.nodes.map((node) => ({ ...node, key: node.id })).reverse(), ...this.#nodes]
+    for (const { session, timeline } of [...graph.nodes, ...graph.running]) if (timeline) conversations.set(session, timeline)
+    for (const { id, timeline } of graph.sessions) conversations.set(id, timeline)
     this.workspaces = graph.workspaces
     this.sessions = graph.sessions
     this.#undoCounts = new Map(graph.sessions.flatMap(({ lineage }) => lineage.map((id, index) => [id, index + 1])))

@@ -41,7 +41,13 @@ export function bytes(count) {
   return `${numbers.format(count / 1024 ** power)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`
 }
 
-export const shortSession = (id) => id.replace(/^session-([0-9a-f]{8})-.*/, '$1')
+export const shortId = (id) => id.replace(/^session-([0-9a-f]{8})-.*/, '$1')
+
+/** Each session's conversation. The history fills it in. */
+export const conversations = new Map()
+
+/** A conversation keeps one name, though each undo gives it a new session. */
+export const shortSession = (id) => shortId(conversations.get(id) ?? id)
 
 /** Spells out the characters that could hide or reorder a name or a line of code. */
 export const printable = (text) =>

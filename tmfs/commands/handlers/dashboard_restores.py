@@ -1,6 +1,6 @@
 """What the graph says about restores: what each one was of, and which turns stand reverted."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tmfs.ledger import restores
 from tmfs.ledger.checkpoints import name_of
@@ -34,11 +34,18 @@ def restore_json(ledger: Ledger, restore: Restore) -> RestoreFacts:
     }
 
 
-def reverted_turns(ledger: Ledger) -> Iterator[RevertedTurn]:
-    """A turn counts as reverted for as long as the writes that a revert took out stay out, whatever came later."""
-    reverts = [
-        each for each in ledger.restores.of_command(RestoreCommand.REVERT) if each.position is not None
-    ]
+def reverted_turns(ledger: Ledger, shown: Collection[int] = ()) -> Iterator[RevertedTurn]:
+    """A turn counts as reverted for as long as the writes that a revert took out stay out, whatever came later.
+
+    For the turns in `shown`, which a conversation still has, so does an undo in a branch of that conversation.
+    """
+    undos = ledger.restores.of_command(RestoreCommand.UNDO) if shown else []
+    undos = [u for u in undos if (taken := selection.turns_taken_by(u)) and not taken.turns.isdisjoint(shown)]
+    reverts = sorted(
+        each
+        for each in (*ledger.restores.of_command(RestoreCommand.REVERT), *undos)
+        if each.position is not None
+    )
     if not reverts:
         return
     later = ledger.restores.reversals_since(reverts[0].position or 0)

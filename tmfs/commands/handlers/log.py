@@ -6,12 +6,14 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 from tmfs.agents.authors import short_session
 from tmfs.agents.turn_paths import changed_paths
 from tmfs.commands.context import Context
 from tmfs.commands.handlers.conversations import turn_json, turn_with_message
+from tmfs.commands.handlers.dashboard_restores import reverted_turns
 from tmfs.commands.render.checkpoints import first_line
 from tmfs.commands.render.stats import counts
 from tmfs.commands.render.text import BOLD, CYAN, DIM, RED, YELLOW, Reply, Styled, clock, plural
@@ -108,7 +110,13 @@ def _briefly(context: Context, found: list[Turn]) -> list[TurnFacts]:
         opening = ledger.checkpoints.find(turn.opening)
         return numbers.get(turn.id) if opening and opening.captured >= horizon else None
 
-    return [{**turn_json(context.workspace, turn), "undo": undo(turn)} for turn in found]
+    marks: dict[int, Literal["wholly", "partly"]] = {
+        each["turnId"]: "wholly" if each["wholly"] else "partly" for each in reverted_turns(ledger, numbers)
+    }
+    return [
+        {**turn_json(context.workspace, turn), "undo": undo(turn), "reverted": marks.get(turn.id)}
+        for turn in found
+    ]
 
 
 def _line_counts(context: Context, found: list[Turn]) -> dict[int, tuple[int, int]]:
@@ -152,6 +160,7 @@ def _listed(context: Context, found: list[Turn], *, is_filtered: bool) -> Reply[
             Styled(RED, "" if turn.outcome is Outcome.SUCCESS else f"  {turn.outcome}"),
             f"  {plural(facts['changed'], 'file')}" + (", not fully recorded" if turn.gap else ""),
             *counts(added or 0, removed or 0),
+            Styled(RED, f"  {facts['reverted']} reverted" if facts.get("reverted") else ""),
             Styled(YELLOW, f"  undo {facts['undo']}" if facts.get("undo") else ""),
         )
         if turn.prompt.strip():

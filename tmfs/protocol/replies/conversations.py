@@ -1,6 +1,6 @@
 """The replies about sessions and their turns."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 
 class TurnFacts(TypedDict):
@@ -17,6 +17,8 @@ class TurnFacts(TypedDict):
     gap: str | None
     prompt: str
     undo: NotRequired[int | None]
+    # Whether its work is out of the files, by a revert or by an undo in a conversation that shares it.
+    reverted: NotRequired[Literal["wholly", "partly"] | None]
     paths: NotRequired[list[str]]
     # Its own lines. They are null once its writes have been pruned.
     added: NotRequired[int | None]

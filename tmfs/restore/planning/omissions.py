@@ -2,16 +2,18 @@
 
 import os
 
-from tmfs.ledger.restores import RestoreCommand
+from tmfs.ledger.events import Was
+from tmfs.ledger.restores import RestoreCommand, taken_out
 from tmfs.ledger.workspaces import TrackingMode
 from tmfs.ledger.writes import Evidence, WriteRow
-from tmfs.paths import printable, split
+from tmfs.paths import ancestors, printable, split, within
 from tmfs.restore.planner import dependencies
 from tmfs.restore.planner.verdicts import AlreadyOut, Left, TmfsCommand
+from tmfs.restore.planner.work import SinceCheckpoint, Turns
 from tmfs.restore.planning.plan import Plan
-from tmfs.restore.selection import finished_by
+from tmfs.restore.selection import describe, finished_by
 from tmfs.restore.versions.versions import is_directory, same
-from tmfs.settings import native_paths
+from tmfs.settings import PreservedPaths, native_paths
 
 
 def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
@@ -33,6 +35,52 @@ def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
             if is_open and not same(plan.past.live(row.path), plan.past.in_tree(opening.tree, row.path)):
                 remedy = TmfsCommand(("restore-files", opening.name, row.path, "--force"))
                 plan.verdicts[row.path] = Left(row.path, "changed while the turn went unrecorded", remedy)
+
+
+def name_outlived(plan: Plan, rows: list[WriteRow], regenerable: PreservedPaths) -> None:
+    """What a process wrote after its call had ended may be the user's, as in an editor that the agent opened."""
+    selection, work, ledger = plan.selection, plan.selection.work, plan.workspace.ledger
+    late = [row for row in rows if row.evidence is Evidence.OUTLIVED and row.id > selection.base.captured]
+    if not late or not isinstance(work, Turns | SinceCheckpoint):
+        return
+    calls = {call.id for turn in work.turns for call in ledger.turns.calls_of(turn)}
+    if isinstance(work, Turns) and work.calls is not None:
+        calls &= work.calls
+    named: set[bytes] = set()
+    for row in late:
+        path, is_new = row.path, row.before.was is Was.ABSENT
+        is_selected = not selection.paths or any(within(path, top) for top in selection.paths)
+        if (
+            row.call not in calls
+            or not is_selected
+            or path in regenerable
+            or not named.isdisjoint(ancestors(path))
+        ):
+            continue
+        live, then = plan.past.live(path), plan.past.in_tree(selection.base.tree, path)
+        is_open = isinstance(plan.verdicts.get(path), AlreadyOut | None)
+        if is_open and path not in named and not same(live, then):
+            flags = ("--force", "--delete-new-ignored") if is_new else ("--force",)
+            remedy = TmfsCommand(("restore-files", selection.base.name, path, *flags))
+            plan.verdicts[path] = Left(path, "changed by a process that the work left running", remedy)
+            named.add(path)
+
+
+def name_earlier_restores(plan: Plan, rows: list[WriteRow]) -> None:
+    """Say why some or all of the turns' work needs no taking out."""
+    work, restores = plan.selection.work, plan.workspace.ledger.restores
+    if not isinstance(work, Turns) or plan.selection.command is RestoreCommand.FINISH:
+        return
+    later = restores.reversals_since(plan.selection.base.captured)
+    out = taken_out(later) & {row.id for row in rows if work.includes(row)} if later else set()
+    for each in reversed(later):
+        if (its := out & taken_out([each])) and (restore := restores.find(each.id)):
+            out -= its
+            where = (
+                "" if restore.timeline in (None, plan.selection.timeline) else ", in another conversation,"
+            )
+            how_much = "some of " if plan.put_backs else ""
+            plan.notes.append(f"Earlier, {describe(restore)}{where} took out {how_much}this work.")
 
 
 def name_shelved(plan: Plan) -> None:
