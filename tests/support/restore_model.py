@@ -341,7 +341,8 @@ class Sequence:
                 for thing in named
             )
             advice = refusal.hint.partition("\n")[0].split(", use")[-1].split()
-            flag = self.random.choice([word for word in advice if word.startswith("--")])
+            # The model has no text for conflict markers, which have tests of their own.
+            flag = self.random.choice([w for w in advice if w.startswith("--") and w != "--markers"])
             forced = named if flag.startswith("--force") else set()
             words = [*(word for word in words if word != "--merge"), flag]
             words += ["--merge"] * (flag == "--preserve-hand-edits" and "In place" in refusal.hint)
