@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tmfs.git import layout, reading, vault
+from tmfs.git.checkouts import commits
 from tmfs.git.planner import Left, Why
 from tmfs.git.program import Git, GitFailed, fields
 from tmfs.git.survey import Site
@@ -54,12 +55,12 @@ class RepositoryFacts:
             return None
         git = self._site.git(directory)
         known = self._known_before(git, changes)
-        made = _commits(git, [value], known)
-        if made and made - _commits(git, [value], known + remotes):
+        made = commits(git, [value], known)
+        if made and made - commits(git, [value], known + remotes):
             return Left(Why.PUSHED, own)
         for builder in {change.part: change for change in reversed(builders)}.values() if made else ():
             old = known + _ids([builder.before])
-            if made & _commits(git, [self._now[builder.part]], old):
+            if made & commits(git, [self._now[builder.part]], old):
                 return Left(Why.BUILT_ON, own, builder)
         return None
 
@@ -133,11 +134,6 @@ def stash_without(change: GitChange, value: bytes | None) -> bytes | None:
 
 def _ids(values: Iterable[bytes | None]) -> list[bytes]:
     return [value for value in values if value and reading.is_id(value)]
-
-
-def _commits(git: Git, tips: list[bytes], excluded: list[bytes]) -> set[bytes]:
-    lines = [*tips, *(b"^" + id for id in excluded)]
-    return set(git.read("rev-list", "--ignore-missing", "--stdin", input=b"\n".join(lines) + b"\n").split())
 
 
 def _was_pushed(git: Git, change: GitChange) -> bool:

@@ -16,6 +16,7 @@ class Why(enum.Enum):
     BUILT_ON = enum.auto()
     PUSHED = enum.auto()
     CHECKED_OUT = enum.auto()  # a worktree that stays on the branch would be left without it
+    SWITCHED_TO = enum.auto()  # the branch has been checked out since, and its files would not go with it
     ON_KEPT_BRANCH = enum.auto()  # HEAD stays with a branch that stays
     OLD_BRANCH_CHANGED = enum.auto()  # the branch that HEAD would go back to is not as it was
     IN_OPERATION = enum.auto()  # a merge or rebase that stays is under way
@@ -56,13 +57,15 @@ class Taking(NamedTuple):
     includes: Callable[[GitChange], bool]
     # Going to a checkpoint retraces every step since, earlier restores too.
     retraces: bool = False
+    # The branches that have to stay with the files that someone has checked out from them.
+    switched_to: frozenset[Part] = frozenset()
 
 
 class Facts(Protocol):
     """What the planner cannot tell from the changes alone."""
 
     def holder(self, changes: Sequence[GitChange], value: bytes) -> Left | None:
-        """Why the commits that `changes` gave a ref, which is now at `value`, must stay on it."""
+        """Why the commits that `changes` gave a ref, which lead to `value`, must stay."""
 
     def without(self, change: GitChange, value: bytes | None) -> bytes | Why | None:
         """A stash or config with one change taken out of it, and all that came later kept."""
@@ -113,6 +116,8 @@ def judge(
     for part in verdicts:
         if any(change.id in taken for change in chains.get(part, ())):
             verdicts[part] = _judge_part(chains[part], taken, now.get(part), facts)
+        if part in taking.switched_to:
+            verdicts[part] = Left(Why.SWITCHED_TO, verdicts[part].changes)
     _Coupling(verdicts, chains, taken, now).settle()
     return verdicts
 
@@ -125,7 +130,7 @@ def _judge_part(chain: list[GitChange], taken: set[int], now: bytes | None, fact
     if doubtful := next((change for change in own if not change.is_certain), None):
         why = Why.MIXED if doubtful.how is How.MIXED else Why.UNOBSERVED
         if now == own[0].before:
-            return AlreadyOut(own)
+            return _already_back(own, facts)
         # Whoever made it, it would have to stay if others have gone on from it.
         if now != own[-1].after:
             return Left(Why.OVERTAKEN, own, later[-1] if later else None)
@@ -136,14 +141,20 @@ def _judge_part(chain: list[GitChange], taken: set[int], now: bytes | None, fact
         if value == change.after and not (is_choice and later):
             value = change.before
         elif isinstance(merged := facts.without(change, value), Why):
-            return (
-                AlreadyOut(own) if now == own[0].before else Left(merged, own, later[-1] if later else None)
-            )
+            if now == own[0].before:
+                return _already_back(own, facts)
+            return Left(merged, own, later[-1] if later else None)
         else:
             value = merged
     if now and value != now and _holds_commits(part, now):
         return facts.holder(own, now) or PutBack(value, own)
     return PutBack(value, own)
+
+
+def _already_back(own: tuple[GitChange, ...], facts: Facts) -> Verdict:
+    """Someone has put the part back. A ref's commits may live on elsewhere, as after a merge."""
+    part, tip = own[0].part, own[-1].after
+    return (facts.holder(own, tip) if tip and _holds_commits(part, tip) else None) or AlreadyOut(own)
 
 
 def _holds_commits(part: Part, value: bytes) -> bool:

@@ -161,6 +161,7 @@ def _reason(plan: GitPlan, part: Part, verdict: Left, who: Callable[[GitChange],
         Why.BUILT_ON: f"{_ref(by.part.name) if by else 'other work'} is built on its commits, by {someone}",
         Why.PUSHED: "its commits have been pushed",
         Why.CHECKED_OUT: "that branch is checked out" if part.name == layout.HEAD else "it is checked out",
+        Why.SWITCHED_TO: "it has been checked out since, and its files would not go back with it",
         Why.ON_KEPT_BRANCH: "that branch has history that stays",
         Why.OLD_BRANCH_CHANGED: f"{_short_branch(verdict)} is no longer as it was",
         Why.IN_OPERATION: "someone else's merge or rebase is under way",
@@ -170,6 +171,9 @@ def _reason(plan: GitPlan, part: Part, verdict: Left, who: Callable[[GitChange],
         Why.UNOBSERVED: f"tmfs could not see who changed it: {unseen}",
         Why.NOT_KEPT: "tmfs has no copy of some of its files",
     }[verdict.why]
+    if verdict.why in (Why.BUILT_ON, Why.PUSHED) and plan.now.get(part) == verdict.changes[0].before:
+        tip = _short(verdict.changes[-1].after)
+        return f"commit {tip} of {_ref(part.name)} stays in the history, because {because}"
     return f"{_subject(plan, part)}, because {because}"
 
 
@@ -197,6 +201,8 @@ def _command(plan: GitPlan, part: Part, verdict: Left) -> str | None:
     ):
         name = part.name.removeprefix(layout.BRANCHES).replace(b"/", b"-") + b"-restored"
         return f"{git} branch {_quoted(name)} {old.decode()}"
+    if verdict.why is Why.SWITCHED_TO and old and split(part.directory)[1] == b".git":
+        return f"{git} reset --keep {old.decode()}"
     if verdict.why is not Why.UNOBSERVED:
         return None
     if part.kind is PartKind.STAGED:

@@ -17,6 +17,7 @@ from tmfs.restore.planner.work import SinceCheckpoint, Turns
 from tmfs.restore.planning.directories import Renames
 from tmfs.restore.planning.plan import Plan
 from tmfs.restore.planning.staged_work import check_staged
+from tmfs.restore.planning.switches import switched
 from tmfs.restore.selection import Recovery
 
 _JJ = b".jj"
@@ -33,10 +34,27 @@ def take_back(plan: Plan, scratch: str) -> None:
         taking = _without(taking, _staying_with_their_files(plan, site))
         plan.git = plans.make_plan(site, history, taking, scratch)
         if carried := _carried_back(plan, site):
-            plan.git = plans.make_plan(site, history, _without(taking, carried), scratch)
+            taking = _without(taking, carried)
+            plan.git = plans.make_plan(site, history, taking, scratch)
+        _follow_switches(plan, site, history, taking, scratch)
         _name_what_stays(plan, site)
     staging = [change for change in standing(history, taking) if change.part.kind is PartKind.STAGED]
     check_staged(plan, staging, _describe(plan))
+
+
+def _follow_switches(plan: Plan, site: Site, history: list[GitChange], taking: Taking, scratch: str) -> None:
+    """A redo refuses to part a branch from its files. Other restores are never blocked, and leave the branch."""
+    stranding = {
+        branch: worktree
+        for worktree in switched(plan, site, history, taking)
+        if (branch := worktree.stranding_branch())
+    }
+    if stranding and plan.selection.reverses:
+        plan.blocker = plan.blocker or stranding[min(stranding)].refusal()
+    elif stranding:
+        plan.git = plans.make_plan(site, history, taking._replace(switched_to=frozenset(stranding)), scratch)
+    for worktree in switched(plan, site, history, taking):
+        worktree.keep_files()
 
 
 def _as_shown(plan: Plan, change: GitChange) -> GitChange:
