@@ -38,6 +38,8 @@ def passed_cpython_tests(directory, report):
 
 def test_cpythons_file_tests_pass_wherever_they_pass_on_the_disk(space, tmp_path):
     control, _ = passed_cpython_tests(tmp_path / "disk", tmp_path / "disk.xml")
+    # This one is skipped where the path is too long for a socket, as a fork's tends to be.
+    control = {name for name in control if not name.endswith("test_is_socket_true")}
     assert len(control) > 700
     for name, view in (("fork", space.fork()), ("mount", space)):
         passed, output = passed_cpython_tests(view / "src/deep", tmp_path / f"{name}.xml")
