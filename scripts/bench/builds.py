@@ -98,7 +98,7 @@ def _on_disk_and_mounted(bench, project):
 
 
 def npm_install(bench):
-    views, install = _on_disk_and_mounted(bench, npm_project(bench)), f"{_install(bench)} --offline"
+    views, install = _on_disk_and_mounted(bench, npm_project(bench)), f"{_install(bench)} --prefer-offline"
     against_disk("npm install", views, install, 5, "rm -rf node_modules")
     sh([TMFS, "config", "nativePaths", "node_modules"], views["tmfs"])
     empty, run = "find node_modules -mindepth 1 -delete", f"{TMFS} run -- {install}"

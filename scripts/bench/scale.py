@@ -54,7 +54,8 @@ def _megabytes(pids, field):
 def memory_and_idle(bench):
     bench.fresh_state()
     space = Tracked(bench, bench.tree("80k", "tmfs"))
-    pids = space.do("status")["pids"]
+    status = space.do("status")
+    pids = [*status["pids"], *(child.pid for child in processes.children(status["processes"]["fileServer"]))]
     sh(f"{READS['find']}; {READS['ripgrep']}; {READS['git status']}", space.path)
     space.do("checkpoint")
     print("after walking 80k files, in MB:", *(round(_megabytes([pid], "VmRSS")) for pid in pids))
