@@ -157,7 +157,7 @@ class ContentView(WatchedView):
     def _within_row(self, node: Node, row: OpenRow, change: Callable[[], None]) -> None:
         change()
         row.last_write = time.time()
-        node.attributes = node.status = None
+        node.changed()
         self.catch_up(row.paths)
 
     def _for_writing(self, node: Node, writer: Writer, *, content: bool = True) -> Descriptor:

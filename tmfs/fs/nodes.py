@@ -59,7 +59,6 @@ class Node:
     """One inode: a file, a directory or a link, with the names by which the kernel has found it."""
 
     __slots__ = (
-        "attributes",
         "authorship",
         "directory",
         "doubted",
@@ -97,13 +96,12 @@ class Node:
         self.pin: int | Remains | None = None
         # Set once its only link is the quarantine's. Later writes keep what they overwrite here.
         self.kept_link: Overwritten | None = None
-        # Its attributes as the kernel gets them, and fresh stat data from which to build the next ones.
-        self.attributes: bytes | None = None
+        # Stat data that has just been read, until a reply has used it.
         self.status: os.stat_result | None = None
         self.authorship: Authorship | None = None
 
     def changed(self) -> None:
-        self.attributes = self.status = None
+        self.status = None
 
     def unpin(self) -> None:
         if isinstance(self.pin, int):

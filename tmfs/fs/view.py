@@ -90,7 +90,7 @@ class View:
             if old is not None:
                 self._unlink_node(parent, name)
             parent.attach(name, node)
-        node.attributes, node.status, node.doubted = None, status, False
+        node.status, node.doubted = status, False
         self._note(node, status)
         return node
 

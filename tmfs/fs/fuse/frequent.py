@@ -58,13 +58,8 @@ class Frequent:
         self.handlers = {int(opcode): handler for opcode, handler in handlers.items()}
 
     def _attributes(self, node: Node) -> bytes:
-        if (packed := node.attributes) is None:
-            status = node.view.fresh_status(node)
-            is_deleted = node.kept_link or isinstance(node.pin, Remains)
-            packed = wire.attributes(status, node.inode, 0 if is_deleted else status.st_nlink)
-            if node.lifetime == LONG:
-                node.attributes = packed
-        return packed
+        status, is_deleted = node.view.fresh_status(node), node.kept_link or isinstance(node.pin, Remains)
+        return wire.attributes(status, node.inode, 0 if is_deleted else status.st_nlink)
 
     def _entry(self, node: Node) -> bytes:
         """A reply that gives the kernel one more reference to the node."""
@@ -152,7 +147,7 @@ class Frequent:
         node = self._nodes[request.node]
         if not self.is_repeat:
             self._workspace.await_current(node)
-        node.attributes = node.status = None
+        node.changed()
         return wire.cached_for(node.view.lifetime_of(node), self._attributes(node))
 
     def _setattr(self, request: Request, fields: int, *values: int) -> Answer:
