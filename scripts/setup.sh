@@ -40,6 +40,8 @@ setup() {
     touch "$stamp"
   fi
   PATH=$checkout/.venv/bin:$PATH
+  # pip does this for any install but an editable one. Under PYTHONDONTWRITEBYTECODE, each start would take twice as long.
+  python -m compileall -q "$checkout"/{tmfs,tm_plugin}
 }
 
 # The tests use the newest Git beside the system's, for reftable and SHA-256 repositories, and jj, zsh and fish.
