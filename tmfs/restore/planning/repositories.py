@@ -201,9 +201,7 @@ def check_operations(plan: Plan) -> None:
             plan.blocker = plan.blocker or TmfsError("UNSUPPORTED_WORKSPACE_STATE", cause, hint)
         moves = any(part.kind in (PartKind.DIRECTORY, PartKind.REF) for part in changed)
         if then and selection.work and then.head != now[top].head and not moves:
-            plan.notes.append(
-                f"HEAD{where} has moved since {selection.base.name}: files go back, and commits stay."
-            )
+            plan.notes.append(f"HEAD{where} has moved since {selection.base.name}, and commits stay.")
 
 
 def _changed_in(plan: Plan, directory: bytes) -> list[Part]:
