@@ -88,6 +88,7 @@ class Capturer:
         self.git = GitRecorder(ledger)
         # What barriers have reported since the last capture, beyond the ledger's rows.
         self._suspects: set[bytes] = set()
+        self._hard_linked: set[bytes] = set()
         self._scan = self._gap = True
         self._reread = False
         self._incomplete: dict[bytes, str] = {}
@@ -124,6 +125,7 @@ class Capturer:
             Unrecorded(self._ledger, self._engine, self._source.root, row, self._last_began),
         )
         changed = {*unrecorded.written, *unrecorded.aliases, *self._suspects}
+        changed |= self._changed_through_links(changed)
         in_git = self._scan or any(map(in_git_directory, changed))
         if in_git:
             self._rules.clear()
@@ -171,6 +173,15 @@ class Capturer:
         entry = trees.lookup(self._engine, tree, path)
         return entry is not None and entry.kind in (Kind.UNREADABLE, Kind.OMITTED)
 
+    def _changed_through_links(self, known: set[bytes]) -> set[bytes]:
+        """A write through a name outside the workspace raises no event, so such files are always looked at."""
+        statuses = {path: self._lstat(path) for path in self._hard_linked - known}
+        differing = [p for p, now in statuses.items() if now and signature(now) != self._cache.signature(p)]
+        self._hard_linked -= {path for path, now in statuses.items() if now is None or now.st_nlink == 1}
+        if differing:
+            self._source.tracker.distrust(differing)
+        return set(differing)
+
     def _other_names(self, changed: set[bytes]) -> set[bytes]:
         """The other hard links of changed files, since inotify names only the one that was written through."""
         statuses = filter(None, map(self._lstat, changed))
@@ -192,6 +203,7 @@ class Capturer:
             self._cache.forget(scanner.gone)
             self._cache.remember(scanner.signatures)
             nested |= scanner.nested
+            self._hard_linked |= scanner.hard_linked
             cutoff = self._cache.first_size_past(limit) if limit else None
             if cutoff == self._cutoff:
                 break

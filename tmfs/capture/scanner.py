@@ -94,6 +94,7 @@ class Scanner:
         self.signatures: list[tuple[bytes, int, int, bytes]] = []
         self.gone: list[bytes] = []
         self.problems: dict[bytes, str] = {}
+        self.hard_linked: set[bytes] = set()
         # The directories that hold a repository of their own.
         self.nested: set[bytes] = set()
 
@@ -165,6 +166,8 @@ class Scanner:
 
         self._seen += 1
         self._progress(self._seen)
+        if status.st_nlink > 1:
+            self.hard_linked.add(path)
         if status.st_size >= self._too_large and stat.S_ISREG(status.st_mode):
             self.problems[path] = f"over the size limit ({status.st_size:,} bytes)"
             self.signatures.append((path, inode_of(status), status.st_size, signature(status)))

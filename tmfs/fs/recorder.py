@@ -48,6 +48,7 @@ _GIT_INTERNAL = b"Git's own data"
 # The rows whose old content is worked out from the version that follows them.
 _DEPENDENT = (Was.PREFIX, Was.MOVED, Was.PATCHED)
 _MOST_STOOD_BY = 512
+_MOST_READINGS_REMEMBERED = 50_000
 
 
 class Harm(enum.Enum):
@@ -87,10 +88,13 @@ class Recorder:
         self.configure(settings)
         self._epoch = 0  # counts barriers
         self._barrier_times: dict[int, int] = {}
-        # The last capture, the barrier that it followed, and the epoch of each path's last change.
+        # The last capture, and the epoch of each path's last change.
         self._tree: bytes | None = None
-        self._tree_time = 0
         self._dirty: dict[bytes, int] = {}
+        # When a capture last looked at every file, and when it has looked at some of them since. A file
+        # that is newer has changed with no event, as through a mapping or a hard link outside the mount.
+        self._all_read_at = 0
+        self._read_at: dict[bytes, int] = {}
         self.written_since_barrier: set[bytes] = set()
         self._last_outside: set[bytes] = set()
         self._suspects: set[bytes] = set()
@@ -140,7 +144,8 @@ class Recorder:
             return Before(Was.LOST, data=b"not a regular file")
         if self._stopped or OWN_STAMP in writer.stamps:
             return Before(Was.OWN)
-        if status.st_nlink == 1 and status.st_ctime_ns < self._tree_time and self.trusts_times:
+        is_as_read = status.st_ctime_ns < self._read_at.get(path, self._all_read_at)
+        if status.st_nlink == 1 and is_as_read and self.trusts_times:
             held = self._held(path)
             if held and held.has_content:
                 return Before(Was.STORED, data=held.id)
@@ -311,11 +316,21 @@ class Recorder:
     def captured(self, epoch: int, tree: bytes) -> None:
         """`tree` is durable, and holds every change up to the barrier that ended `epoch`."""
         if epoch >= self._gap_epoch:
-            self._tree, self._tree_time = tree, self._barrier_times[epoch]
+            self._note_read(epoch)
+            self._tree = tree
         changed, self._dirty = self._dirty, {path: e for path, e in self._dirty.items() if e > epoch}
         self._barrier_times = {e: when for e, when in self._barrier_times.items() if e >= epoch}
         for path in filter(self.is_stored, changed.keys() & self.standby.copies.keys()):
             self.standby.take(path)
+
+    def _note_read(self, epoch: int) -> None:
+        began = self._barrier_times[epoch]
+        if self._tree is None:  # The first capture after a gap looks at every file.
+            self._all_read_at, self._read_at = began, {}
+            return
+        if len(self._read_at) > _MOST_READINGS_REMEMBERED:
+            self._read_at.clear()  # which only costs those files a needless copy
+        self._read_at.update(dict.fromkeys(self._dirty, began))
 
     def stop(self) -> None:
         """The mount is detached. The next mount sees whatever still comes through here as outside changes."""

@@ -166,6 +166,23 @@ def test_an_overflowed_event_queue_loses_nothing(both):
     os.close(working)
 
 
+def test_writes_that_raise_no_event_are_not_lost_to_a_turn(both, tmp_path):
+    real, view = both
+    os.link(real / "app.py", tmp_path / "link")
+    view.human("touch app.py")
+    view.checkpoint()
+    assert (view / "app.py").read_text() == trees.lines()
+    (tmp_path / "link").write_text("linked\n")
+    with open(real / "notes.txt", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:5] = b"NOTES"
+        time.sleep(0.02)  # so that the checkpoint is a tick of the file clock later
+        assert (view / f".tm/checkpoints/{view.checkpoint()}/app.py").read_text() == "linked\n"
+        view.agent("sed -i s/^/x/ app.py; rm notes.txt")
+    assert view.texts()["app.py"] == "xlinked\n"
+    view.do("undo")
+    assert (view.texts()["app.py"], view.texts()["notes.txt"]) == ("linked\n", "NOTES\n")
+
+
 def test_a_mapped_outside_write_is_found_after_the_turn(both):
     real, view = both
     with open(real / "notes.txt", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
