@@ -164,7 +164,7 @@ def test_recover_brings_back_a_deleted_repository(space):
     space.agent(
         "echo x >> app.py; git commit -qam second; git gc -q; git commit -q --allow-empty -m third; rm -rf .git"
     )
-    assert "tmfs recover .git" in space.text("undo", "--preview")
+    assert "tmfs recover .git" in space.text("undo", "--preview", "--keep-git")
     space.human("git init -q; git commit -q --allow-empty -m other")
     space.refused("RESTORE_CONFLICT", "recover", ".git")
     space.human("mv .git .git.new")
@@ -172,3 +172,7 @@ def test_recover_brings_back_a_deleted_repository(space):
     trees.git(space.path, "fsck", "--strict")
     assert trees.git(space.path, "log", "--format=%s").split() == ["third", "second", "first"]
     assert trees.git(space.path, "status", "--porcelain") == "?? .git.new/\n"
+    space.human("git commit -q --allow-empty -m mine; rm -rf .git")
+    space.do("recover", ".git")
+    trees.git(space.path, "fsck", "--strict")
+    assert trees.git(space.path, "log", "--format=%s").split() == ["mine", "third", "second", "first"]

@@ -33,7 +33,7 @@ def advised(refusal):
     [
         (["undo"], 9, ["--merge", "--preserve-hand-edits", "--force"]),
         (["undo"], 2, ["--preserve-hand-edits", "--force"]),
-        (["revert", "--turn", 1], 2, ["--preserve-hand-edits", "--force"]),
+        (["revert", "--turn", 1], 2, ["--markers", "--preserve-hand-edits", "--force"]),
         (["rewind", "c1"], 9, ["--merge", "--preserve-hand-edits", "--force"]),
     ],
 )

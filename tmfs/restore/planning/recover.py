@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tmfs.errors import TmfsError
+from tmfs.git.authorship import subcommand
 from tmfs.ledger.checkpoints import Checkpoint
 from tmfs.ledger.events import REMOVALS, Op, Was
 from tmfs.ledger.ledger import Ledger
@@ -130,6 +131,22 @@ class Versions:
 
     def at_write(self, id: int) -> dict[bytes, Version] | None:
         return next((version.files for version in self.newest_first() if version.ended_by.id == id), None)
+
+    def as_deleted(self, seen_gone_at: int) -> OldVersion | None:
+        """A Git directory as one program deleted it, if Git had worked in it since the last checkpoint."""
+        rows = [row for row in self._ledger.writes.newest_under(self._path) if row.id <= seen_gone_at]
+        last = next((row for row in rows if (row.path, row.op) == (self._path, Op.RMDIR)), None)
+        checkpoint = self._ledger.checkpoints.last_before(seen_gone_at)
+        if last is None or checkpoint is None:
+            return None
+        others = [row for row in rows if checkpoint.captured < row.id < last.id and row.writer != last.writer]
+        removers = {row.writer for row in others if row.op in REMOVALS}
+        if not others or any(subcommand(self._ledger.writes.process(w)[1] or "") is None for w in removers):
+            return None
+        version = next((v for v in self.newest_first(last.id + 1) if v.ended_by.writer == last.writer), None)
+        return (
+            version if version and not any(isinstance(v, Unknown) for v in version.files.values()) else None
+        )
 
     def is_live(self, files: dict[bytes, Version]) -> bool:
         return self._are_equal(files, {path: self._past.live(path) for path in files})

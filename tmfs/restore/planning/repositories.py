@@ -16,6 +16,7 @@ from tmfs.restore.planner.verdicts import DELETE_NEW, Conflict, Left, Obstacle, 
 from tmfs.restore.planner.work import SinceCheckpoint, Turns
 from tmfs.restore.planning.directories import Renames
 from tmfs.restore.planning.plan import Plan
+from tmfs.restore.planning.recover import Versions, bring_back
 from tmfs.restore.planning.staged_work import check_staged
 from tmfs.restore.planning.switches import switched
 from tmfs.restore.selection import Recovery
@@ -165,6 +166,11 @@ def recover(plan: Plan, recovery: Recovery, scratch: str) -> bool:
     if present and present.value != BROKEN:
         reason = "a newer repository; rename it to .git.new"
         plan.verdicts[directory] = Conflict(directory, Obstacle.IN_THE_WAY, reason)
+        return True
+    versions = Versions(plan.workspace.ledger, plan.past, directory)
+    if present is None and (newer := versions.as_deleted(loss.position)):
+        # The record of a repository is as old as the last checkpoint, and would lack the commits since.
+        bring_back(plan, Recovery(directory, newer.ended_by.id))
         return True
     taking = Taking(lambda c: c.batch >= loss.batch and within(c.part.directory, directory), retraces=True)
     since = [c._replace(reverses=(), restore=None) for c in history if taking.includes(c)]
