@@ -43,7 +43,10 @@ def describe_moment(ledger: Ledger, moment: Moment) -> str:
 def facts(context: Context, versions: Versions, step: Step) -> Culprit:
     ledger, (before, after, writes) = context.ledger, step
     last = writes[-1] if writes else None
-    if last:
+    if last and last.restore:
+        # An adopt's write names whoever last wrote that file in the fork, who need not be at fault.
+        turn, call = None, None
+    elif last:
         turn, call = ledger.turns.turn(last.turn), ledger.turns.call(last.call)
     else:
         within_turn = before.checkpoint.turn == after.checkpoint.turn

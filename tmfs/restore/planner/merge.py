@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 
 import pygit2
+from pygit2.enums import MergeFavor
 
 from tmfs.restore.versions.content import Content, InMemory, same_content
 from tmfs.restore.versions.versions import File, Unknown, Version, is_directory, is_regular, same
@@ -70,6 +71,13 @@ class Merger:
         """Where lines overlap it keeps both sides, between Git's conflict markers. `label` names `theirs`."""
         return merge_versions(functools.partial(self._merge_lines, label=label), base, ours, theirs)
 
+    def forced(self, base: Version, ours: Version, theirs: Version) -> Version:
+        """`theirs` wins where lines overlap, and takes all of a file that cannot be merged line by line."""
+        result = merge_versions(
+            functools.partial(self._merge_lines, favor=MergeFavor.THEIRS), base, ours, theirs
+        )
+        return theirs if isinstance(result, Unknown) else result
+
     def _marked(self, texts: list[bytes], label: str) -> Content:
         # pygit2 takes the result for UTF-8, so each byte goes through it as one character.
         blobs = [self._repository.create_blob(text.decode("latin-1").encode()) for text in texts]
@@ -81,7 +89,9 @@ class Merger:
         assert not isinstance(result, str)
         return InMemory(result.contents.encode("latin-1"))
 
-    def _merge_lines(self, *contents: Content, label: str | None = None) -> Content | Unknown:
+    def _merge_lines(
+        self, *contents: Content, label: str | None = None, favor: MergeFavor = MergeFavor.NORMAL
+    ) -> Content | Unknown:
         if any(content.size > _LARGEST_MERGE for content in contents):
             return _NOT_TEXT
         texts = [content.whole() for content in contents]
@@ -92,7 +102,7 @@ class Merger:
             builder = repository.TreeBuilder()
             builder.insert("file", repository.create_blob(text), pygit2.enums.FileMode.BLOB)
             sides.append(builder.write())
-        index = repository.merge_trees(sides[0], sides[1], sides[2])
+        index = repository.merge_trees(sides[0], sides[1], sides[2], favor=favor)
         if index.conflicts is not None:
             return OVERLAP if label is None else self._marked(texts, label)
         return InMemory(repository[index["file"].id].read_raw())

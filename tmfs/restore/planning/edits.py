@@ -41,6 +41,6 @@ def _verdict(plan: Plan, merger: Merger, mode: Mode, edit: Edit, marked: set[byt
     forced = isinstance(result, Unknown)
     if isinstance(result, Unknown) and not mode.forces:
         return Conflict(path, Obstacle.MERGE, f"{result.reason}; {_CHANGED}", False, ours, theirs)
-    version = theirs if forced else result
+    version = merger.forced(base, ours, theirs) if forced else result
     verdict = AlreadyOut(path) if same(live, version) else replacing(path, live, version)
     return verdict._replace(forced=forced) if isinstance(verdict, PutBack) else verdict
