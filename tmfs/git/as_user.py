@@ -88,9 +88,18 @@ class UserGit:
         rows = (each.split(b"\t", 1) for each in fields(listed))
         return {path: Blob(*facts.split()[::2]) for facts, path in rows}
 
-    def staged(self) -> dict[bytes, Blob]:
-        rows = (each.split(b"\t", 1) for each in fields(self.run("ls-files", "-s", "-z")))
+    def staged(self, index: str | None = None) -> dict[bytes, Blob]:
+        rows = (each.split(b"\t", 1) for each in fields(self.run("ls-files", "-s", "-z", index=index)))
         return {path: Blob(*facts.split()[:2]) for facts, path in rows}
+
+    def unstaged_paths(self, index: str) -> list[bytes]:
+        """The files that are not on disk as an index has them, the untracked ones included."""
+        return list(fields(self.run("ls-files", "-z", "-m", "-o", "--exclude-standard", index=index)))
+
+    def amend(self, index: str) -> None:
+        """Give the last commit the files of an index. Its hooks have run, and would only stage the same again."""
+        flags = ("-q", "--amend", "--no-edit", "--cleanup=verbatim")
+        self.run("-c", "core.hooksPath=/dev/null", "commit", *flags, index=index)
 
     def read(self, path: bytes, id: bytes, *, filtered: bool) -> bytes:
         """`filtered` gives the file as a checkout would write it."""

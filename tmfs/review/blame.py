@@ -12,6 +12,7 @@ from tmfs.ledger.writes import WriteRow
 from tmfs.paths import ancestors
 from tmfs.restore.planner.history import History
 from tmfs.restore.versions.versions import Version
+from tmfs.review.adopted import fork_of
 from tmfs.review.lines import reformatted_lines, split_lines, text_of
 from tmfs.review.reading import Reading, Review
 from tmfs.review.steps import Step, known_steps, steps_of, woven
@@ -88,9 +89,7 @@ def _source_of(reading: Reading, step: Step) -> tuple[Reading, bytes] | None:
     """The file that a step took its lines from: a fork's in an adopt, or one that was renamed to this name."""
     last = step.rows[-1] if step.rows and not step.brings_back else None
     if last and last.restore:
-        adopt = reading.ledger.restores.find(last.restore)
-        head = adopt and reading.ledger.checkpoints.find(adopt.target)
-        return (reading.review.at(head), last.path) if head else None
+        return (fork, last.path) if (fork := fork_of(reading, step)) else None
     if last and last.op is Op.RENAME and last.other:
         return reading.until(step.rows[0].id - 1), last.other
     return None

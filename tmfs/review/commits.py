@@ -10,11 +10,12 @@ from tmfs.paths import join, within
 from tmfs.restore.planner.history import History
 from tmfs.restore.versions.content import InMemory
 from tmfs.restore.versions.versions import File
+from tmfs.review.adopted import before_rename, steps_through_forks
 from tmfs.review.blame import names_of
-from tmfs.review.drafts import Draft, Placed, Tangled, turn_of
+from tmfs.review.drafts import Draft, Placed, Tangled
 from tmfs.review.lines import text_of
 from tmfs.review.reading import Review
-from tmfs.review.steps import known_steps, steps_of
+from tmfs.review.steps import known_steps, turn_of
 from tmfs.store.entry import LINK_MODE, Kind
 
 _LINK = b"120000"
@@ -61,9 +62,9 @@ class CommitPlan:
         def is_wanted(turn: int | None) -> bool:
             return turn is not None and (self._only is None or turn in self._only)
 
-        if not any(is_wanted(row.turn) for row in history.changes.values()):
+        if not any(is_wanted(row.turn) or row.restore for row in history.changes.values()):
             return
-        every = steps_of(self._review.ledger, history)
+        every = list(steps_through_forks(self._review.now, history))
         steps = known_steps(every)
         agents = [s for s in every if is_wanted(turn_of(s)) and s.rows[-1].id in history.in_effect]
         own = [step for step in agents if steps and step.start >= steps[0].start]
@@ -74,7 +75,17 @@ class CommitPlan:
             )
         if not own or len(names) < len(names_of(history)):
             return
-        draft = Draft(history, steps, self._in(self._head, names))
+        in_effect, former = history.in_effect, []
+        if found := before_rename(self._review.now, steps):
+            older, steps = found
+            in_effect = in_effect | older.in_effect
+            former = [name for name in names_of(older) if within(name, self._top)]
+            own = [s for s in steps if is_wanted(turn_of(s)) and s.rows[-1].id in in_effect]
+
+        def draft_from(entries: Mapping[bytes, Blob]) -> Draft:
+            return Draft(steps, self._in(entries, names + former), in_effect, history.in_effect_at)
+
+        draft = draft_from(self._head)
         if not (series := draft.series(own)):
             return
         files = self._changes(draft.start, series)
@@ -82,11 +93,14 @@ class CommitPlan:
         if all(committed == staged for committed, staged in entries):
             staged = files
         else:
-            start = self._in(self._index, names)
-            staged = self._changes(start, Draft(history, steps, start).series(own)) if start else {}
+            other = draft_from(self._index)
+            staged = self._changes(other.start, other.series(own)) if other.start else {}
+        # What becomes of the former names is in their own histories.
+        paths = set(map(self._git_path, names))
         for planned, changes in ((self._files, files), (self._staged, staged)):
             for turn, each in changes.items():
-                planned.setdefault(turn, {}).update(each)
+                if kept := {path: blob for path, blob in each.items() if path in paths}:
+                    planned.setdefault(turn, {}).update(kept)
         self.mixed += [history.track.path] * draft.is_mixed
 
     def _git_path(self, path: bytes) -> bytes:
@@ -141,27 +155,33 @@ def _message(turns: list[Turn], given: str | None, per_turn: bool) -> str:
     return f"{subject}\n\n{prompts[0] if len(first) > _LONGEST_SUBJECT else rest.strip()}".strip()
 
 
-def make_commit(git: UserGit, planned: PlannedCommit) -> str | None:
-    """Returns its id, or None if Git's filters leave nothing to commit."""
+class Made(NamedTuple):
+    """A new commit, and the paths at which a hook staged other work, which was taken out again."""
+
+    id: str
+    kept_out: list[bytes]
+
+
+def make_commit(git: UserGit, planned: PlannedCommit) -> Made | None:
+    """None if Git's filters leave nothing to commit."""
     with git.spare_index() as index:
         git.put(planned.files, index)
         if not git.differs_from_head(index):
             return None
-        git.run(
-            "commit",
-            "-q",
-            "--cleanup=whitespace",
-            "-F",
-            "-",
-            input=planned.message.encode(errors="replace"),
-            index=index,
-        )
+        meant, unstaged = git.staged(index), git.unstaged_paths(index)
+        message = planned.message.encode(errors="replace")
+        git.run("commit", "-q", "--cleanup=whitespace", "-F", "-", input=message, index=index)
+        head = git.committed()
+        # A hook's `git add` takes the whole file on disk, with the user's edits and those of later turns.
+        if kept_out := {path: meant.get(path) for path in unstaged if head.get(path) != meant.get(path)}:
+            git.put(kept_out, index)
+            git.amend(index)
+            head = git.committed()
     # A hook may have changed what was committed, and the index is to match that.
-    head = git.committed()
     git.put(
         {
             path: head.get(path) if planned.files.get(path, ()) == blob else blob
             for path, blob in planned.staged.items()
         }
     )
-    return (git.resolve("HEAD") or b"").decode()
+    return Made((git.resolve("HEAD") or b"").decode(), sorted(kept_out))

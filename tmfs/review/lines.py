@@ -45,6 +45,11 @@ def blocks(old: bytes, new: bytes, context: int = 0) -> list[Block]:
     ]
 
 
+def distance(old: bytes, new: bytes) -> int:
+    """How many lines must be removed and added to make one text of the other."""
+    return sum(len(block.old) + len(block.new) for block in blocks(old, new))
+
+
 def _indexes(start: int, count: int) -> range:
     """A diff counts from 1, and names an empty range by the line before it."""
     return range(start - 1, start - 1 + count) if count else range(start, start)

@@ -15,7 +15,7 @@ Step = TypeVar("Step")
 class Line(Generic[Step]):
     """One line. `born` is None if it was there before the first step."""
 
-    __slots__ = ("born", "killed", "next", "origin", "place", "replaced", "siblings", "text")
+    __slots__ = ("born", "killed", "next", "origin", "place", "remover", "replaced", "siblings", "text")
 
     def __init__(self, text: bytes, born: Step | None, place: int) -> None:
         self.text = text
@@ -23,6 +23,8 @@ class Line(Generic[Step]):
         # Its index in the version that it first appeared in.
         self.place = place
         self.killed: Step | None = None
+        # The last step that wrote it away. Unlike `killed`, this outlasts a stash and its pop.
+        self.remover: Step | None = None
         # The line that first said the same, whitespace aside.
         self.origin = self
         # It and its siblings took the place of these lines.
@@ -80,7 +82,7 @@ class Weave(Generic[Step]):
             else:
                 _link(gone[-1] if gone else previous, added)
                 for line in gone:
-                    line.killed = step
+                    line.killed = line.remover = step
                 _relate(gone, added)
             lines += added
         return lines + alive[reached:]
@@ -114,7 +116,7 @@ def _revive(previous: Line[Step], following: Line[Step] | None, wanted: list[Lin
             _link(previous, [line])
         lines.append(previous := gap[known[index]] if index in known else line)
     # A line that is older than the first step may be the user's edit of one that only Git has.
-    if strangers := [line for index, line in enumerate(wanted) if index not in known and line.born is None]:
+    if strangers := [line for index, line in enumerate(wanted) if index not in known]:
         used = set(lines)
         _relate(strangers, [line for line in gap if line.born is None and line not in used])
     return lines

@@ -37,6 +37,7 @@ def test_a_hunk_of_an_old_turn_is_reverted_after_its_lines_have_moved(spaces):
     assert space.texts() == {"a.txt": NUMBERS}
     space.do("redo")
     space.human("sed -i 's/^end$/the end/' b.txt")
+    text_before = (space / "b.txt").read_text()
     for words in (("--hunk", end), ()):
         assert "--markers" in space.refused("RESTORE_MERGE_CONFLICT", "revert", "--turn", 1, *words).hint
         assert "conflict markers in b.txt" in space.text("revert", "--turn", 1, *words, "--markers")
@@ -44,6 +45,8 @@ def test_a_hunk_of_an_old_turn_is_reverted_after_its_lines_have_moved(spaces):
         assert "<<<<<<< now\nthe end\n=======\nline 25\n>>>>>>> without" in text
         assert ("fifteen" in text) == bool(words)
         space.do("redo")
+    space.do("revert", "--turn", 1, "--hunk", end, "--force")
+    assert (space / "b.txt").read_text() == text_before.replace("the end", "line 25")
 
 
 def test_commits_hold_the_agents_lines_and_nobody_elses(spaces):
@@ -90,6 +93,45 @@ def test_commits_hold_the_agents_lines_and_nobody_elses(spaces):
     space.cli("ui", "--no-open", env=os.environ | {"GIT_AUTHOR_NAME": "Opener"})
     assert api.post("commit").json["commits"][0]["paths"] == ["d.txt"]
     assert space.human("git log -1 --format=%an") == "Opener\n"
+
+
+def test_stashes_copies_and_hooks_change_nobodys_authorship(spaces):
+    space = spaces({"a": NUMBERS, "b": NUMBERS, "old": NUMBERS, "m": "return 1\n"})
+    space.human("sed -i 's/^line 4$/mine/; /^line 8$/d' a b old")
+    turn(space, "Aside", "git stash -q")
+    turn(space, "Back", "git stash pop -q; sed -i 's/^line 15$/A/' a; cp b copy; git checkout -q b")
+    turn(space, "Copy", "mv copy b; sed -i 's/^line 15$/A/' b; sed -i s/1/2/ m; mv old new; echo KEY >> a")
+    space.human("sed -i /KEY/d a; git stash -uq; git stash pop -q")
+    assert [space.do("blame", f"{name}:4")["lines"][0]["turn"] for name in "ab"] == [None, None]
+    hook = space / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\ngit diff --cached --name-only --diff-filter=M | xargs git add\n")
+    hook.chmod(0o755)
+    assert space.do("commit")["keptOut"] == ["a", "b"]
+    assert space.human("git ls-tree --name-only HEAD; git show HEAD:m") == "a\nb\nm\nnew\nreturn 2\n"
+    assert space.human("git show HEAD:a HEAD:b HEAD:new") == NUMBERS.replace("line 15", "A") * 2 + NUMBERS
+    assert space.do("commit")["commits"] == []
+    assert space.human("git status -s; git rev-list --count HEAD") == " M a\n M b\n M new\n2\n"
+
+
+def test_adopted_work_is_committed_under_the_forks_turns(spaces):
+    space = spaces({"a": NUMBERS, "b": NUMBERS, "old": NUMBERS.upper()})
+    fork = space.fork()
+    fork.human("sed -i 's/^line 8$/mine/' b")
+    turn(fork, "One", "sed -i '/^line 15$/d' a b; echo new > new; mv old moved", session="forked")
+    turn(fork, "Two", "echo two >> a", session="forked")
+    fork.human("sed -i 's/^line 8$/mine/' a; echo mine >> new; echo mine >> moved")
+    space.human("sed -i '1i top' a")
+    space.do("adopt", "alt")
+    culprit = space.json("bisect", "--", "grep", "-q", "line 15", "b")["culprit"]
+    assert (culprit["kind"], culprit["prompt"], culprit["turn"]) == ("restore", None, None)
+    made = space.do("commit", "--per-turn")["commits"]
+    assert [(each["message"], each["paths"]) for each in made] == [
+        ("One", ["a", "b", "moved", "new", "old"]),
+        ("Two", ["a"]),
+    ]
+    shorter = NUMBERS.replace("line 15\n", "")
+    assert space.human("git show HEAD:a HEAD:b HEAD:new") == f"{shorter}two\n{shorter}new\n"
+    assert space.human("git show HEAD:moved") == NUMBERS.upper() and space.do("commit")["commits"] == []
 
 
 def test_adopt_brings_a_forks_commits(space):

@@ -50,15 +50,20 @@ def commit(
         plan = CommitPlan(review, git, top or b"", only, not preview)
         planned = list(plan.commits(per_turn=per_turn, message=message))
     made: list[CommitFacts] = []
+    kept_out: set[str] = set()
     for each in planned:  # The lock is not held, since hooks may take long, and may run tmfs.
         try:
-            if preview or (id := make_commit(git, each)):
-                made.append(_facts(each, None if preview else id))
+            if preview:
+                made.append(_facts(each, None))
+            elif done := make_commit(git, each):
+                made.append(_facts(each, done.id))
+                kept_out.update(map(os.fsdecode, done.kept_out))
         except Refused as refusal:
             raise _stopped(context, each, made, refusal) from None
     context.workspace.capture()  # so that no later turn's work in Git is recorded together with these
     left = [PassedOver(path=os.fsdecode(path), reason=reason) for path, reason in plan.left.items()]
-    reply = Reply(CommitReply(commits=made, left=left, mixed=list(map(os.fsdecode, plan.mixed))))
+    mixed = list(map(os.fsdecode, plan.mixed))
+    reply = Reply(CommitReply(commits=made, left=left, mixed=mixed, keptOut=sorted(kept_out)))
     _describe(reply, preview)
     return reply
 
@@ -109,12 +114,19 @@ def _describe(reply: Reply[CommitReply], preview: bool) -> None:
         "  ",
     )
     if data["left"]:
-        reply.line(Styled(YELLOW, "Left for `git add -p`:"))
+        reply.line(
+            Styled(
+                YELLOW,
+                "Left for `git add -p` (a new file needs `git add -N` first, and a binary one `git add`):",
+            )
+        )
         reply.table([(each["path"], Styled(DIM, each["reason"])) for each in data["left"]], "  ")
     for path in data["mixed"]:
         reply.line(
             f"In {path}, an agent rewrote lines that you had not committed. They go in as it left them."
         )
+    for path in data["keptOut"]:
+        reply.line(f"A hook staged all of {path}, which holds other work too. That was left out.")
 
 
 def fork_commits(context: Context, head: Checkpoint, here: Repositories) -> ForkCommits | None:

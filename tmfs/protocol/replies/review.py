@@ -52,3 +52,5 @@ class CommitReply(TypedDict):
     commits: list[CommitFacts]
     left: list[PassedOver]
     mixed: list[str]
+    # The files that a hook staged with other work in them. That staging is in no commit.
+    keptOut: list[str]
