@@ -243,3 +243,11 @@ def test_an_undo_is_remembered_after_its_temporary_name_is_used_again(space):
     space.do("redo", unmade)
     space.do("--session", "remover", "undo")
     assert space.texts()["made"] == "made\n"
+
+
+def test_a_change_to_extended_attributes_alone_is_named(space):
+    os.setxattr(space / "app.py", "user.old", b"mine")
+    space.agent("setfattr -n user.old -v agent app.py; setfattr -n user.new -v agent app.py")
+    space.human(left_of(space.do("undo"))["app.py"])
+    assert os.listxattr(space / "app.py") == ["user.old"]
+    assert os.getxattr(space / "app.py", "user.old") == b"mine"

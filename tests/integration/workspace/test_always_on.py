@@ -45,6 +45,7 @@ def prompt(directory):
 
 def test_a_hook_mounts_again_or_says_that_it_cannot(space):
     reboot(space)
+    assert {check["name"]: check["status"] for check in space.do("doctor")["checks"]}["tracking"] == "problem"
     with open(space / "notes.txt", "a") as file:
         fcntl.lockf(file, fcntl.LOCK_EX)
         said = prompt(space.path)["systemMessage"]

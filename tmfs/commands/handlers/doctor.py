@@ -71,9 +71,9 @@ def doctor(context: Context) -> Reply[DoctorReply]:
         sealed = [keyring.ROLES[role].setting for role, key in project.keys._asdict().items() if key]
         found += [Finding("settings", Verdict.OK, configuration.user_file()), _keys(project.settings, sealed)]
     if not mounting.is_on(workspace):
-        found.append(
-            Finding("tracking", Verdict.WARNING, f"{workspace.path} is not tracked now", "tmfs mount")
-        )
+        was_asked_for = workspace.ledger.record.read().mode is TrackingMode.OFF
+        verdict = Verdict.WARNING if was_asked_for else Verdict.PROBLEM
+        found.append(Finding("tracking", verdict, f"{workspace.path} is not tracked now", "tmfs mount"))
     return _reply(found)
 
 

@@ -1,19 +1,21 @@
 """Naming what a restore cannot put back because the ledger has no trace of it."""
 
 import os
+import shlex
 
-from tmfs.ledger.events import Was
+from tmfs.ledger.events import Op, Was
 from tmfs.ledger.restores import RestoreCommand, taken_out
 from tmfs.ledger.workspaces import TrackingMode
 from tmfs.ledger.writes import Evidence, WriteRow
 from tmfs.paths import ancestors, printable, split, within
 from tmfs.restore.planner import dependencies
-from tmfs.restore.planner.verdicts import AlreadyOut, Left, TmfsCommand
+from tmfs.restore.planner.verdicts import AlreadyOut, Left, ShellCommand, TmfsCommand
 from tmfs.restore.planner.work import SinceCheckpoint, Turns
 from tmfs.restore.planning.plan import Plan
 from tmfs.restore.selection import describe, finished_by
 from tmfs.restore.versions.versions import is_directory, same
 from tmfs.settings import PreservedPaths, native_paths
+from tmfs.system import files
 
 
 def name_unrecorded(plan: Plan, rows: list[WriteRow]) -> None:
@@ -64,6 +66,28 @@ def name_outlived(plan: Plan, rows: list[WriteRow], regenerable: PreservedPaths)
             remedy = TmfsCommand(("restore-files", selection.base.name, path, *flags))
             plan.verdicts[path] = Left(path, "changed by a process that the work left running", remedy)
             named.add(path)
+
+
+def name_attributes(plan: Plan, rows: list[WriteRow]) -> None:
+    """A file whose extended attributes alone have changed is the same version, so nothing puts it back."""
+    work = plan.selection.work
+    own = [row for row in rows if row.op is Op.CHMOD and isinstance(work, Turns) and work.includes(row)]
+    for path, row in {row.path: row for row in reversed(own)}.items():
+        if not isinstance(plan.verdicts.get(path), AlreadyOut) or row.before.attributes is None:
+            continue
+        now = files.extended_attributes(plan.workspace.root, path)
+        if now is not None and (old := dict(row.before.attributes)) != (new := dict(now)):
+            changes = [
+                ["-n", os.fsdecode(name), "-v", f"0x{old[name].hex()}"]
+                if name in old
+                else ["-x", os.fsdecode(name)]
+                for name in sorted(old | new)
+                if old.get(name) != new.get(name)
+            ]
+            line = " && ".join(shlex.join(["setfattr", *c, "--", os.fsdecode(path) or "."]) for c in changes)
+            plan.verdicts[path] = Left(
+                path, "only its extended attributes have changed", ShellCommand(b"", line)
+            )
 
 
 def name_earlier_restores(plan: Plan, rows: list[WriteRow]) -> None:

@@ -99,6 +99,7 @@ def _take_out(plan: Plan, project: Project, merger: Merger, mode: Mode) -> None:
             plan.verdicts[path] = verdict._replace(reversal=None)
     omissions.name_unrecorded(plan, rows)
     omissions.name_outlived(plan, rows, project.preserved)
+    omissions.name_attributes(plan, rows)
     omissions.name_earlier_restores(plan, rows)
     omissions.name_shelved(plan)
     omissions.name_finishes(plan)
