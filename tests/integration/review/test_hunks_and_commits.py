@@ -81,6 +81,9 @@ def test_commits_hold_the_agents_lines_and_nobody_elses(spaces):
     assert space.human("git status -s") == " M a.txt\nM  b.txt\n M new\n?? mine\n"
     assert space.human("git diff --cached --numstat") == "1\t0\tb.txt\n"
     assert space.do("commit")["commits"] == [] and space.texts() == files
+    assert "`git add -N` first" in done.stdout
+    space.human("git add -N mine; echo y | git add -p mine")
+    assert space.human("git show :mine; git reset -q mine") == "mine\nx\n"
 
     turn(space, "Third", "echo more >> a.txt")
     turn(space, "Fourth", "echo c > c.txt")
