@@ -39,6 +39,16 @@ def kill(pid):
     await_exit([pid])
 
 
+def await_new_server(space, old):
+    """The pid of the file server that replaces `old`. Until then the kernel may still answer from its cache."""
+
+    def serving():
+        listed = any(mount.path == str(space.path) and not mount.is_dead() for mount in mounts.tmfs_mounts())
+        return listed and (pid := space.pid("fileServer")) != old and pid
+
+    return until(serving)
+
+
 def open_files(pid):
     found = []
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():

@@ -181,7 +181,7 @@ class ContentView(WatchedView):
         self._guard_kept_link(node, size, None)
         row = self._alter(op, node, writer, harm, truncate, (size, None))
         if not size:
-            authorship_of(node).row = OpenRow(writer, row.paths)
+            authorship_of(node).row = OpenRow(writer, row.paths, row.began)
 
     def before_seeking(self, node: Node, thread: int) -> None:
         """What looks like a hole may hold data that a mapping has not yet written back."""
@@ -335,7 +335,11 @@ class ContentView(WatchedView):
         for parent, name in node.links:
             self._interrupt_database(parent, name, writer)
         row = OpenRow(
-            writer, paths, before.size if before.was in (Was.PREFIX, Was.PATCHED) else 0, overwritten
+            writer,
+            paths,
+            time.time(),
+            before.size if before.was in (Was.PREFIX, Was.PATCHED) else 0,
+            overwritten,
         )
         inode = shared_inode(status)
         self.recorder.record(

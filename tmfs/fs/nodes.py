@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import itertools
 import os
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -179,14 +178,20 @@ class OpenRow:
     __slots__ = ("began", "last_write", "overwritten", "paths", "unkept", "writer")
 
     def __init__(
-        self, writer: Writer, paths: list[bytes], unkept: int = 0, overwritten: Overwritten | None = None
+        self,
+        writer: Writer,
+        paths: list[bytes],
+        began: float,
+        unkept: int = 0,
+        overwritten: Overwritten | None = None,
     ) -> None:
         self.writer = writer
         self.paths = paths
         # The row depends on the first `unkept` bytes. A write to them needs `overwritten`, or a new row.
         self.unkept = unkept
         self.overwritten = overwritten
-        self.began = self.last_write = time.time()
+        # No later than the time on the row, or a write after a pause would pass for an unrecorded one.
+        self.began = self.last_write = began
 
 
 class Authorship:

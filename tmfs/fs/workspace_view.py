@@ -39,6 +39,7 @@ class WorkspaceView(ContentView):
         except FileExistsError:
             # It was made outside the mount a moment ago. Have the kernel look again.
             raise failure(errno.ESTALE) from None
+        began = time.time()
         try:
             self._hand_over(parent, path, mode, creator)
             node = self._added(Op.CREATE, parent, name, path, writer, os.fstat(descriptor))
@@ -47,7 +48,7 @@ class WorkspaceView(ContentView):
             raise
         self.table.descriptors.add(node, descriptor, writable=True)
         self._for_writing(node, writer)
-        authorship_of(node).row = OpenRow(writer, [path])
+        authorship_of(node).row = OpenRow(writer, [path], began)
         return node
 
     def create_nameless(self, parent: Node, mode: int, creator: Creator) -> Node:

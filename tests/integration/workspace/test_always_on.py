@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripted.dsh import until
-from support.space import await_exit, cli, kill
+from support.space import await_exit, await_new_server, cli, kill
 
 from tm_plugin.hooks.install import hook_command
 from tmfs.system import mounts
@@ -68,9 +67,8 @@ def test_remount_takes_only_what_was_never_unmounted(spaces, tmp_path):
 def test_a_crashed_file_server_is_replaced_and_a_stopped_one_is_not(space):
     space.expected_log.append("has gone")
     with space.connect() as held:
-        kill(space.pid("fileServer"))
-        until(lambda: os.path.exists(space / ".tm/latest"))
-        server = space.pid("fileServer")
+        kill(killed := space.pid("fileServer"))
+        server = await_new_server(space, killed)
         mounts.detach(str(space.path))
         await_exit([server])
         assert not held.call("command", name="status", cwd=str(space.path))["data"]["mounted"]

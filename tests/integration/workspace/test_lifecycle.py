@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from scripted.dsh import until
 from support import trees
-from support.space import TMFS, Space, cli, kill
+from support.space import TMFS, Space, await_new_server, cli, kill
 
 from tmfs.commands.table import COMMANDS
 from tmfs.system import processes
@@ -105,8 +105,7 @@ def test_a_dead_mount_is_diagnosed_and_cleared(space, survivor):
             kill(pid)
     kill(server)
     if survivor == "orchestrator":
-        until(lambda: os.path.exists(space / ".tm/latest"))
-        assert space.pid("fileServer") not in (None, server)
+        await_new_server(space, server)
     else:
         assert "file server stopped" in cli("-C", space.path, "status", cwd="/").stdout
     assert space.texts()["app.py"] == "synced\n"
@@ -178,7 +177,12 @@ def test_awkward_locations(spaces, tmp_path, monkeypatch):
     space = spaces(name=os.fsdecode('a b,c\\d "é" '.encode() + b"\xff"))
     (tmp_path / "link").symlink_to(space.path)
     assert cli("-C", tmp_path / "link/src", "run", "--", "rm", "lib.py", cwd="/").returncode == 0
-    assert cli("-C", tmp_path / "link/src", "blame", "lib.py", cwd="/").stdout.count("rm lib.py") == 1
+    assert (
+        cli("-C", tmp_path / "link/src", "blame", "lib.py", cwd="/").stdout.count(
+            "unlink  run turn 1: rm lib.py"
+        )
+        == 1
+    )
     assert space.do("status")["engine"] == "git"
 
 
