@@ -34,7 +34,7 @@ class ThrowawayMount:
         self._name = _PREFIX + os.urandom(4).hex()
         self.path = project.state.fork_path(self._name)
         self.created = time.time() - forks.BACKDATED_SECONDS
-        server = background.Starting("tmfs.fs.fuse.server", project.state.log)
+        server = background.Starting(mounting.SERVER_MODULE, project.state.log)
         try:
             self._start(server, parent, base)
         except BaseException:

@@ -18,6 +18,7 @@ from tmfs.system import background, files, mounts, processes
 from tmfs.workspace.project import Project
 from tmfs.workspace.workspace import Workspace
 
+SERVER_MODULE = "tmfs.fs.fuse.server"
 # An index has about 100 bytes for each file.
 _SMALLEST_INDEX_TO_BORROW = 200_000
 _PACK_BYTES_PER_INDEX_BYTE = 700
@@ -83,7 +84,7 @@ def spawn_server(state: State, lock: AbstractContextManager[object], workspace: 
         with suppress(OSError), lock:
             mounts.clear_if_dead(state.project, workspace)
 
-    return background.Starting("tmfs.fs.fuse.server", state.log, uncover)
+    return background.Starting(SERVER_MODULE, state.log, uncover)
 
 
 def start(

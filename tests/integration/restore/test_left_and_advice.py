@@ -251,3 +251,11 @@ def test_a_change_to_extended_attributes_alone_is_named(space):
     space.human(left_of(space.do("undo"))["app.py"])
     assert os.listxattr(space / "app.py") == ["user.old"]
     assert os.getxattr(space / "app.py", "user.old") == b"mine"
+
+
+def test_a_reader_in_a_fork_does_not_hold_back_the_parents_ignored_file(space):
+    space.agent("echo agent > .env")
+    with open(space.fork() / ".env") as file:
+        assert file.read() == "agent\n"
+        assert space.do("undo")["left"] == []
+    assert space.texts()[".env"] == "TOKEN=1\n"

@@ -10,6 +10,7 @@ from tmfs.restore.planning.plan import Plan
 from tmfs.restore.versions.versions import is_regular
 from tmfs.system import processes
 from tmfs.system.processes import OpenFile
+from tmfs.workspace import mounting
 
 
 def check_open_files(plan: Plan) -> None:
@@ -45,7 +46,13 @@ def _held_open(plan: Plan) -> list[OpenFile]:
     # The file server keeps a file open for a moment after its last user has closed it.
     ignored = {workspace.tracker.pid, *(process.pid for job in plan.jobs for process in job.processes)}
     found = (*processes.open_files(*places), *processes.mapped_files(*places))
-    return [file for file in found if file.pid not in ignored]
+    return [file for file in found if file.pid not in ignored and not _is_read_for_a_fork(file)]
+
+
+def _is_read_for_a_fork(file: OpenFile) -> bool:
+    """A fork's server reads the parent's ignored files, and comes to no harm if one is replaced."""
+    arguments = processes.read(file.pid, "cmdline").split(b"\0")
+    return not file.writable and os.fsencode(mounting.SERVER_MODULE) in arguments
 
 
 def _if_open(plan: Plan, put_back: PutBack, file: OpenFile) -> Left | Conflict | None:
