@@ -10,8 +10,8 @@ import resource
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from tmfs.paths import within
 from tmfs.system import processes
+from tmfs.system.stamps import OWN_STAMP, RUN_VARIABLE
 
 Key = TypeVar("Key")
 
@@ -77,11 +77,12 @@ class Descriptors(dict[Key, Descriptor], Generic[Key]):
         return [key for key, held in self.items() if held.used < moment]
 
 
-def names_open_in(users: Iterable[int], but_not_under: bytes | None = None) -> set[tuple[int, bytes]]:
+def names_open_in(users: Iterable[int]) -> set[tuple[int, bytes]]:
     """The last part of the path of each file that these threads have open. This may block."""
     return {
         (user, os.path.basename(path).removesuffix(b" (deleted)"))
         for user in users
+        # The orchestrator keeps nothing open on a mount, but holds other files whose names may be the same.
+        if processes.environment(user).get(RUN_VARIABLE) != OWN_STAMP
         for path in processes.open_paths(user)
-        if but_not_under is None or not within(path, but_not_under)
     }

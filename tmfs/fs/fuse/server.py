@@ -187,9 +187,7 @@ class FileServer:
     async def _close_unused_since(self, moment: int) -> None:
         table = self._view.table
         if users := {table.descriptors[node].user for node in table.descriptors.unused_since(moment)}:
-            # The store shares the project's packs under the same names, and the orchestrator keeps those open.
-            store = os.fsencode(self._state.store)
-            table.close_unused(moment, await trio.to_thread.run_sync(names_open_in, users, store))
+            table.close_unused(moment, await trio.to_thread.run_sync(names_open_in, users))
 
     async def _serve_connection(self, stream: trio.SocketStream) -> None:
         with self._pump.yielding_to(stream.socket.fileno()):
